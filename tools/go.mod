@@ -1,0 +1,3 @@
+module github.com/callfold/callfold/tools
+
+go 1.26.0
