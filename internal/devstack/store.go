@@ -109,6 +109,13 @@ func (s *store) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := s.awaitExit(ctx); err != nil {
+		return err
+	}
+	// Whatever holds the port must not be sent the password by the probe.
+	if err := checkPort(ctx, s.Port); err != nil {
+		return fmt.Errorf("start %s: %w", s.name, err)
+	}
 	proc, err := s.launch(ctx)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", s.name, err)
