@@ -78,7 +78,7 @@ func (c *ClickHouse) Exec(ctx context.Context, sql string) error {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("ClickHouse replied %s: %s", resp.Status, bytes.TrimSpace(body))
+		return fmt.Errorf("%w: %s", errRefused, bytes.TrimSpace(body))
 	}
 	return err
 }
@@ -128,6 +128,10 @@ func (c *ClickHouse) createDatabase(ctx context.Context) error {
 }
 
 func (c *ClickHouse) launchServer(ctx context.Context) (*process, error) {
+	// The engine would run on without the port, and never answer.
+	if err := checkPort(ctx, c.SidePort); err != nil {
+		return nil, err
+	}
 	for _, sub := range []string{"data", "config.d", "users.d"} {
 		if err := os.MkdirAll(filepath.Join(c.dir, sub), 0o700); err != nil {
 			return nil, err

@@ -7,6 +7,7 @@
 package devstack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -54,23 +55,38 @@ func Start(ctx context.Context, opts Options) (*Stack, error) {
 	s := &Stack{lock: lock, stopped: make(chan struct{})}
 	progress := &sharedWriter{w: orDiscard(opts.Progress)}
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		s.Redis, err = StartRedis(ctx, RedisOptions{Dir: filepath.Join(dir, "redis"), Progress: progress})
-		return err
+	// No failure cancels the others: their installs are needed next time, and all
+	// that is missing should be named at once.
+	var errs [3]error
+	var starting sync.WaitGroup
+	starting.Go(func() {
+		s.Redis, errs[0] = StartRedis(ctx, RedisOptions{Dir: filepath.Join(dir, "redis"), Progress: progress})
 	})
-	group.Go(func() (err error) {
-		s.Postgres, err = StartPostgres(ctx, PostgresOptions{Dir: filepath.Join(dir, "postgres"), Progress: progress})
-		return err
+	starting.Go(func() {
+		s.Postgres, errs[1] = StartPostgres(ctx, PostgresOptions{Dir: filepath.Join(dir, "postgres"), Progress: progress})
 	})
-	group.Go(func() (err error) {
-		s.ClickHouse, err = StartClickHouse(ctx, ClickHouseOptions{Dir: filepath.Join(dir, "clickhouse"), Progress: progress})
-		return err
+	starting.Go(func() {
+		s.ClickHouse, errs[2] = StartClickHouse(ctx, ClickHouseOptions{Dir: filepath.Join(dir, "clickhouse"), Progress: progress})
 	})
-	if err := group.Wait(); err != nil {
-		return nil, errors.Join(err, s.Stop())
+	starting.Wait()
+	if err := oneError(errs[:]); err != nil {
+		return nil, errors.Join(cmp.Or(ctx.Err(), err), s.Stop())
 	}
 	return s, nil
+}
+
+// oneError returns all that is missing as one error, or else the first error.
+func oneError(errs []error) error {
+	var all missingError
+	for _, err := range errs {
+		if missing, ok := errors.AsType[missingError](err); ok {
+			all = append(all, missing...)
+		}
+	}
+	if len(all) > 0 {
+		return all
+	}
+	return cmp.Or(errs...)
 }
 
 // Stop shuts the stores down cleanly and frees the folder. A repeat is harmless.

@@ -215,6 +215,8 @@ func TestFailedStartGivesTheCauseAndFreesTheFolder(t *testing.T) {
 	dir := t.TempDir()
 	_, err := StartRedis(t.Context(), RedisOptions{Dir: dir, Config: []string{"no-such-setting 1"}})
 	wantError(t, err, "start Redis", "no-such-setting")
+	_, err = StartRedis(t.Context(), RedisOptions{Dir: dir, Config: []string{"requirepass other"}})
+	wantError(t, err, "WRONGPASS")
 	r, err := StartRedis(t.Context(), RedisOptions{Dir: dir})
 	must(t, err)
 	must(t, r.Stop())

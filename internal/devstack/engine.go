@@ -97,7 +97,8 @@ func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process,
 	cmd := commandAs(context.WithoutCancel(ctx), nil, self,
 		"--path="+filepath.Join(c.dir, "data"), "--config-file="+config, "--listen_host=127.0.0.1",
 		"--tcp_port="+strconv.Itoa(c.Port), "--http_port="+strconv.Itoa(c.SidePort),
-		"--interactive", "--disable_suggestion", "--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
+		"--log-level=warning", "--interactive", "--disable_suggestion",
+		"--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
 	cmd.Dir = c.dir
 	// The console keeps a history in HOME, and reads settings from there.
 	cmd.Env = []string{engineEnv + "=" + c.library, "HOME=" + c.dir, "TERM=dumb", "TZ=UTC"}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"text/template"
@@ -120,9 +121,13 @@ func claimDir(dir string) (*os.File, error) {
 	return f, err
 }
 
+// terminalCodes matches the colours and cursor moves of a program on a terminal.
+var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
 // tail returns the last lines of a program's output, indented to follow an error.
 func tail(output []byte) string {
-	lines := strings.FieldsFunc(string(output), func(r rune) bool { return r == '\n' || r == '\r' })
+	text := terminalCodes.ReplaceAllString(string(output), "")
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 	if len(lines) == 0 {
 		return ""
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -112,7 +113,8 @@ func (s Spec) installers(cache string) []installer {
 var notInFileName = regexp.MustCompile(`[^\w.-]+`)
 
 func (s Spec) condaPrefix(cache string) string {
-	return filepath.Join(cache, "conda-"+notInFileName.ReplaceAllString(s.Conda, "-"))
+	name := strings.ReplaceAll(s.Conda, ">=", "-from-")
+	return filepath.Join(cache, "conda-"+notInFileName.ReplaceAllString(name, "-"))
 }
 
 func (s Spec) condaInstall(ctx context.Context, client, prefix string) error {
@@ -131,23 +133,37 @@ func (s Spec) condaInstall(ctx context.Context, client, prefix string) error {
 	return writeFile(filepath.Join(prefix, completeMarker), nil)
 }
 
-// advice tells a person how to install s by hand.
-func (s Spec) advice() string {
-	var command string
-	switch {
-	case runtime.GOOS == "darwin" && s.Brew != "":
-		command = "brew install " + s.Brew
-	case runtime.GOOS == "linux" && s.Apt != "" && os.Geteuid() == 0:
-		command = "apt-get install " + s.Apt
-	case runtime.GOOS == "linux" && s.Apt != "":
-		command = "sudo apt-get install " + s.Apt
-	case s.Conda != "":
-		return fmt.Sprintf("Run `micromamba install -c conda-forge '%s'`, or put it on PATH another way, and try again", s.Conda)
-	default:
-		return "Put it on PATH and try again"
+// missingError lists programs that are not installed and cannot be.
+type missingError []missingProgram
+
+type missingProgram struct {
+	spec   Spec
+	reason error
+}
+
+// Error ends with the one command that installs them all.
+func (m missingError) Error() string {
+	var reasons, packages []string
+	command, other := "sudo apt-get install", ""
+	if os.Geteuid() == 0 {
+		command = "apt-get install"
 	}
-	if s.Conda != "" {
-		return "Run `" + command + "`, or put micromamba on PATH, and try again"
+	for _, program := range m {
+		reasons = append(reasons, program.reason.Error())
+		name := program.spec.Apt
+		if runtime.GOOS == "darwin" {
+			command, name = "brew install", program.spec.Brew
+		}
+		if name != "" {
+			packages = append(packages, name)
+		}
+		if program.spec.Conda != "" {
+			other = ", or put micromamba on PATH,"
+		}
 	}
-	return "Run `" + command + "` and try again"
+	cure := fmt.Sprintf("Run `%s %s`", command, strings.Join(packages, " "))
+	if len(packages) < len(m) {
+		cure = "Put it on PATH"
+	}
+	return strings.Join(reasons, "; ") + ". " + cure + other + " and try again"
 }

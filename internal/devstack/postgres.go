@@ -44,8 +44,7 @@ type Postgres struct {
 // StartPostgres runs a PostgreSQL by itself, and returns once it takes queries.
 func StartPostgres(ctx context.Context, opts PostgresOptions) (*Postgres, error) {
 	p := &Postgres{config: opts.Config}
-	p.name, p.launch = "PostgreSQL", p.launchServer
-	p.probe = func(ctx context.Context) error { return p.Exec(ctx, "SELECT 1") }
+	p.name, p.launch, p.probe = "PostgreSQL", p.launchServer, p.ping
 	home := filepath.Join(opts.Dir, postgresHome)
 	if os.Geteuid() == 0 {
 		p.user = unprivilegedUser(home)
@@ -75,6 +74,15 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 		return err
 	}
 	return errors.Join(conn.Exec(ctx, sql).Close(), conn.Close(ctx))
+}
+
+func (p *Postgres) ping(ctx context.Context) error {
+	const cannotConnectNow = "57P03" // it is starting or recovering
+	err := p.Exec(ctx, "SELECT 1")
+	if reply, ok := errors.AsType[*pgconn.PgError](err); ok && reply.Code != cannotConnectNow {
+		return fmt.Errorf("%w: %w", errRefused, reply)
+	}
+	return err
 }
 
 // postgresHome is the one folder of the store that PostgreSQL's user owns. It
@@ -161,7 +169,8 @@ func (p *Postgres) initialise(ctx context.Context, home *os.File) error {
 	if err := os.RemoveAll(filepath.Join(home.Name(), draft)); err != nil {
 		return err
 	}
-	_, err := runTool(p.command(ctx, home, beside(p.program, "initdb"), draft,
+	initdb := beside(p.program, "initdb")
+	_, err := runTool(p.command(ctx, home, initdb, draft,
 		"--username=postgres", "--auth=reject", "--encoding=UTF8", "--locale=C", "--no-sync"))
 	if err != nil {
 		return err
@@ -178,6 +187,9 @@ func (p *Postgres) initialise(ctx context.Context, home *os.File) error {
 	// This truncates initdb's file, which keeps its owner.
 	rules := "host all all 127.0.0.1/32 scram-sha-256\nhost replication all 127.0.0.1/32 scram-sha-256\n"
 	if err := os.WriteFile(filepath.Join(home.Name(), draft, "pg_hba.conf"), []byte(rules), 0o600); err != nil {
+		return err
+	}
+	if _, err := runTool(p.command(ctx, home, initdb, draft, "--sync-only")); err != nil {
 		return err
 	}
 	return os.Rename(filepath.Join(home.Name(), draft), filepath.Join(home.Name(), "data"))

@@ -1,6 +1,7 @@
 package devstack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,8 +72,13 @@ func Program(ctx context.Context, spec Spec, progress io.Writer) (string, error)
 		}
 		return spec.find(ctx, dirs)
 	}
-	if path, err := find(); err == nil {
+	path, reason := find()
+	if reason == nil {
 		return path, nil
+	}
+	installers := spec.installers(cache)
+	if len(installers) == 0 {
+		return "", cmp.Or[error](ctx.Err(), missingError{{spec, reason}})
 	}
 
 	lock, err := lockInstall(ctx, filepath.Join(cache, "packages.lock"), spec.Name, progress)
@@ -80,24 +86,24 @@ func Program(ctx context.Context, spec Spec, progress io.Writer) (string, error)
 		return "", err
 	}
 	defer lock.Close()
-	path, missing := find()
-	if missing == nil {
+	if path, reason = find(); reason == nil {
 		return path, nil
 	}
 	var failures strings.Builder
-	for _, in := range spec.installers(cache) {
+	for _, in := range installers {
+		// A search cut short finds nothing, which is no reason to replace a good install.
+		if ctx.Err() != nil {
+			break
+		}
 		err := withProgress(progress, spec.Name, in.how, func() error { return in.run(ctx) })
 		if err == nil {
 			if path, err = find(); err == nil {
 				return path, nil
 			}
 		}
-		if ctx.Err() != nil {
-			return "", ctx.Err()
-		}
 		fmt.Fprintf(&failures, "\nInstalling it %s failed: %v", in.how, err)
 	}
-	return "", fmt.Errorf("%w. %s%s", missing, spec.advice(), failures.String())
+	return "", cmp.Or(ctx.Err(), fmt.Errorf("%s%s", missingError{{spec, reason}}.Error(), failures.String()))
 }
 
 func installedDirs() []string {

@@ -1,6 +1,8 @@
 package devstack
 
 import (
+	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,6 +106,30 @@ func TestProgramWithoutAnInstallerGivesTheCommand(t *testing.T) {
 	old := writeScript(t, bin, widget.Name, "echo widget version 6.2.0.")
 	_, err = Program(t.Context(), widget, nil)
 	wantError(t, err, old+" is version 6")
+}
+
+func TestStartWithoutAnInstallerGivesOneCommand(t *testing.T) {
+	bareMachine(t)
+	dirs, cache := systemDirs, systemCache
+	t.Cleanup(func() { systemDirs, systemCache = dirs, cache })
+	systemDirs, systemCache = nil, t.TempDir()
+	var progress strings.Builder
+	_, err := Start(t.Context(), Options{Dir: t.TempDir(), Progress: &progress})
+	wantError(t, err, "redis-server 7 or later", "postgres 15 or later", "npm is not installed")
+	if strings.Count(err.Error(), "Run `") != 1 || progress.Len() > 0 {
+		t.Errorf("got %q after %q, want one command and nothing else", err, progress.String())
+	}
+}
+
+func TestCancelledSearchLeavesAnInstallAlone(t *testing.T) {
+	writeScript(t, bareMachine(t), "micromamba", condaScript)
+	path, err := Program(t.Context(), widget, nil)
+	must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Program(ctx, widget, nil); !errors.Is(err, context.Canceled) || !exists(path) {
+		t.Errorf("got %v, and the program exists: %t", err, exists(path))
+	}
 }
 
 func TestPostgresAsksForTheVersionOfItsData(t *testing.T) {

@@ -3,11 +3,13 @@ package devstack
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -83,8 +85,11 @@ func (r *Redis) ping(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if strings.HasPrefix(got, "-LOADING") {
+			return errors.New("it is still loading its data")
+		}
 		if got != want {
-			return fmt.Errorf("it replied %q", got)
+			return fmt.Errorf("%w: %s", errRefused, strings.TrimSpace(got))
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package devstack
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,9 @@ const (
 	// probeTimeout bounds one check of whether a starting store is ready.
 	probeTimeout = 10 * time.Second
 )
+
+// errRefused marks a failed probe that waiting will not mend.
+var errRefused = errors.New("refused")
 
 // store is the life cycle that the three stores share.
 type store struct {
@@ -144,8 +148,8 @@ func (s *store) awaitReady(ctx context.Context) error {
 		probeCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := s.probe(probeCtx)
 		cancel()
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, errRefused) {
+			return err
 		}
 		select {
 		case <-s.proc.exited:
@@ -207,7 +211,7 @@ func (s *store) awaitExit(ctx context.Context) error {
 func (s *store) logPath() string { return filepath.Join(s.dir, "log") }
 
 func (s *store) logTail() string {
-	const window = 4096
+	const window = 64 << 10
 	f, err := os.Open(s.logPath())
 	if err != nil {
 		return ""
@@ -222,5 +226,7 @@ func (s *store) logTail() string {
 	if n == 0 {
 		return ""
 	}
-	return "; the end of " + f.Name() + ":" + tail(end[:n])
+	// When the engine library crashes, Go's traceback follows the cause and buries it.
+	cause, _, _ := bytes.Cut(end[:n], []byte("\ngoroutine "))
+	return "; the end of " + f.Name() + ":" + tail(cause)
 }

@@ -6,8 +6,8 @@
   <http_port>{{.SidePort}}</http_port>
   <users_config>{{html .Dir}}/users.xml</users_config>
   <timezone>UTC</timezone>
-{{- if not .Library}}
   <logger><level>warning</level><console>true</console></logger>
+{{- if not .Library}}
   <access_control_path>{{html .Dir}}/data/access/</access_control_path>
 {{- end}}
 
