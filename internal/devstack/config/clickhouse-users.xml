@@ -1,6 +1,11 @@
 <!-- Written at each start; edits are lost. Files in users.d add to these users. -->
 <clickhouse>
-  <profiles><default/></profiles>
+  <profiles>
+    <default>
+      <!-- A stop waits for idle connections, which notice it only this often, in seconds. -->
+      <poll_interval>1</poll_interval>
+    </default>
+  </profiles>
   <quotas><default/></quotas>
   <users>
 {{- if .Library}}
