@@ -1,0 +1,135 @@
+// Package reportjson decodes reports from JSON, for REST, `callfold send` and Kafka alike.
+//
+// It reads the protobuf JSON mapping, and differs from protojson where one fault would cost more
+// than it should: a bad report is rejected alone and with its field named, broken text is repaired
+// to U+FFFD, and large integers in agent_config keep their digits.
+package reportjson
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/callfold/callfold/internal/problem"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
+)
+
+const (
+	maxReports = 10_000
+	// maxReportBytes bounds a report as protobuf, so that escapes and indentation do not count
+	// against it and the limit is the same on every way in.
+	maxReportBytes = 1 << 20
+	maxConfigDepth = 64
+
+	whitespace = " \t\r\n"
+	bom        = "\ufeff"
+)
+
+var transcoders = sync.Pool{New: func() any { return new(transcoder) }}
+
+// Decode reads one report. A rejection names the field and the cause, and has no Index.
+// The report does not refer to data.
+func Decode(data []byte) (*pb.Report, *pb.Rejection) {
+	t := transcoders.Get().(*transcoder)
+	defer transcoders.Put(t)
+	return t.report(bytes.TrimPrefix(data, []byte(bom)))
+}
+
+// DecodeBatch reads {"reports": [...]}. Where a report is rejected, its place in reports is nil.
+// It fails, with a problem.Invalid, only if the envelope is broken or holds too many reports.
+func DecodeBatch(body []byte) (reports []*pb.Report, rejected []*pb.Rejection, err error) {
+	items, err := split(bytes.TrimPrefix(body, []byte(bom)))
+	if err != nil {
+		return nil, nil, problem.New(problem.Invalid, `%v; the body must be {"reports": [...]}, with at most %d reports`, err, maxReports)
+	}
+	t := transcoders.Get().(*transcoder)
+	defer transcoders.Put(t)
+	reports = make([]*pb.Report, len(items))
+	for i, item := range items {
+		var rejection *pb.Rejection
+		if reports[i], rejection = t.report(item); rejection != nil {
+			rejection.Index = new(uint32(i))
+			rejected = append(rejected, rejection)
+		}
+	}
+	return reports, rejected, nil
+}
+
+// split returns the text of each report in a batch.
+func split(body []byte) ([][]byte, error) {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(body))
+	open, err := dec.ReadToken()
+	if errors.Is(err, io.EOF) {
+		return nil, errors.New("the body is empty")
+	}
+	if err != nil || open.Kind() != '{' {
+		return nil, errors.New("the body is not a JSON object")
+	}
+	var items [][]byte
+	rest := body[dec.InputOffset():]
+	if dec.PeekKind() != '}' {
+		name, err := dec.ReadToken()
+		if err != nil {
+			return nil, syntaxFault(err)
+		}
+		if name.String() != "reports" {
+			return nil, faultf("unknown field %.64q", name.String())
+		}
+		list, err := dec.ReadToken()
+		if err != nil || (list.Kind() != '[' && list.Kind() != 'n') {
+			return nil, errors.New("reports is not a list")
+		}
+		if rest = body[dec.InputOffset():]; list.Kind() == '[' {
+			if items, rest, err = splitList(rest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if rest = bytes.Trim(rest, whitespace); string(rest) != "}" {
+		return nil, faultf("found %.32q where the body should end with }", rest)
+	}
+	return items, nil
+}
+
+// splitList cuts the text after a [ at its commas, and returns what follows the ]. It follows only
+// quotes and brackets. A JSON parser would give up on the whole list for one report's NaN or depth.
+func splitList(text []byte) (items [][]byte, rest []byte, err error) {
+	if rest, empty := bytes.CutPrefix(bytes.TrimLeft(text, whitespace), []byte("]")); empty {
+		return nil, rest, nil
+	}
+	start, depth := 0, 0
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; c {
+		case '"':
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+		case '{', '[':
+			depth++
+		case '}', ']', ',':
+			if depth > 0 {
+				if c != ',' {
+					depth--
+				}
+				continue
+			}
+			item := bytes.TrimLeft(text[start:i], whitespace)
+			if c == '}' || len(item) == 0 {
+				return nil, nil, faultf("unexpected %c at report %d", c, len(items))
+			}
+			if len(items) == maxReports {
+				return nil, nil, errors.New("too many reports")
+			}
+			items, start = append(items, item), i+1
+			if c == ']' {
+				return items, text[start:], nil
+			}
+		}
+	}
+	return nil, nil, faultf("the body is cut short, or has an unclosed quote or bracket, at report %d", len(items))
+}
