@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -133,7 +134,7 @@ func decodeBolna(d *draft, payload []byte) error {
 			d.Status = pb.Status_NO_ANSWER // Bolna calls a declined call completed
 		}
 	}
-	if isOutcome(d.Status) {
+	if call.IsOutcome(d.Status) {
 		d.EndReason = string(cmp.Or(line.HangupReason, e.Status))
 	}
 	if e.Voicemail == "true" {
@@ -164,7 +165,7 @@ func (e *bolnaExecution) attempts(d *draft) {
 	}
 	for _, past := range e.RetryHistory[:min(len(e.RetryHistory), maxRedials)] {
 		n, status, at := past.Attempt.amount(), bolnaStatuses[past.Status.lower()], d.utc(past.At)
-		if n < 1 || n >= float64(d.Attempt) || !isOutcome(status) || at.IsZero() {
+		if n < 1 || n >= float64(d.Attempt) || !call.IsOutcome(status) || at.IsZero() {
 			continue
 		}
 		r := &pb.Report{

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -80,8 +81,8 @@ func (d *draft) unknown(kind string, word scalar) {
 }
 
 func (d *draft) event(kind, text string, at time.Time) {
-	if text != "" && len(d.Events) < maxEntries {
-		d.Events = append(d.Events, &pb.Event{Kind: kind, Text: clip(text, maxLabelValue), At: stamp(at)})
+	if text != "" && len(d.Events) < call.MaxEntries {
+		d.Events = append(d.Events, &pb.Event{Kind: kind, Text: clip(text, call.MaxLabelBytes), At: stamp(at)})
 	}
 }
 
@@ -119,8 +120,6 @@ func (d *draft) ended(how ending, start, end time.Time, seconds float64) {
 	d.mark(pb.Status_IN_PROGRESS, start)
 	d.talked(seconds)
 }
-
-func isOutcome(s pb.Status) bool { return s >= pb.Status_COMPLETED }
 
 func direction(word scalar) pb.Direction {
 	switch w := word.lower(); {
@@ -180,7 +179,7 @@ func (d *draft) instant(s scalar, zone *time.Location) time.Time {
 }
 
 func (d *draft) believable(t time.Time) time.Time {
-	if t.Before(earliest) || t.After(d.opts.Now.Add(maxAhead)) {
+	if t.Before(call.Earliest) || t.After(d.opts.Now.Add(call.MaxAhead)) {
 		return time.Time{}
 	}
 	return t.UTC()

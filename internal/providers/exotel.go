@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -13,6 +14,7 @@ import (
 type exotelCallback struct {
 	CallSid              scalar      `json:",case:ignore"`
 	Status               scalar      `json:",case:ignore"`
+	EventType            scalar      `json:",case:ignore"`
 	DateCreated          scalar      `json:",case:ignore"`
 	DateUpdated          scalar      `json:",case:ignore"`
 	StartTime            scalar      `json:",case:ignore"`
@@ -36,19 +38,26 @@ type exotelLeg struct {
 	AnsweredBy     scalar `json:",case:ignore"`
 }
 
+// exotelForm also reads the Passthru applet that follows a Connect, which has names of its own.
 func exotelForm(f form) exotelCallback {
 	c := exotelCallback{
-		CallSid: f.get("CallSid"), Status: f.get("Status"),
-		DateCreated: f.get("DateCreated"), DateUpdated: f.get("DateUpdated"), StartTime: f.get("StartTime"), EndTime: f.get("EndTime"),
-		From: f.get("From"), To: f.get("To"), Direction: f.get("Direction"), ConversationDuration: f.get("ConversationDuration"),
+		CallSid: f.get("CallSid"), Status: cmp.Or(f.get("DialCallStatus"), f.get("Status")), EventType: f.get("EventType"),
+		DateCreated: cmp.Or(f.get("DateCreated"), f.get("Created")), DateUpdated: cmp.Or(f.get("DateUpdated"), f.get("CurrentTime")),
+		StartTime: f.get("StartTime"), EndTime: f.get("EndTime"),
+		From: cmp.Or(f.get("CallFrom"), f.get("From")), To: cmp.Or(f.get("CallTo"), f.get("To")),
+		Direction: f.get("Direction"), ConversationDuration: f.get("ConversationDuration"),
 		RecordingURL: f.get("RecordingUrl"), CustomField: f.get("CustomField"), SmsSid: f.get("SmsSid"), AnsweredBy: f.get("AnsweredBy"),
 	}
-	for i := range 2 {
-		if leg := fmt.Sprintf("Legs[%d]", i); f[leg+"[Status]"] != nil {
-			c.Legs = append(c.Legs, exotelLeg{f.get(leg + "[Status]"), f.get(leg + "[OnCallDuration]"), f.get(leg + "[AnsweredBy]")})
+	for i := 0; ; i++ {
+		leg := fmt.Sprintf("Legs[%d]", i)
+		if f[leg+"[Status]"] == nil && f[leg+"[OnCallDuration]"] == nil {
+			return c
+		}
+		c.Legs = append(c.Legs, exotelLeg{f.get(leg + "[Status]"), f.get(leg + "[OnCallDuration]"), f.get(leg + "[AnsweredBy]")})
+		if f["DialCallStatus"] != nil {
+			c.ConversationDuration = c.Legs[i].OnCallDuration
 		}
 	}
-	return c
 }
 
 func decodeExotel(d *draft, payload []byte) error {
@@ -61,7 +70,9 @@ func decodeExotel(d *draft, payload []byte) error {
 	if cmp.Or(c.CallSid, c.SmsSid, c.CampaignSid) == "" {
 		return missing("CallSid")
 	}
-	if c.CallSid == "" || cmp.Or(c.Status, c.AnsweredBy) == "" {
+	// In other events, such as Dial, Status says whether a member of staff is busy or free.
+	aboutCall := c.EventType == "" || c.EventType.lower() == "answered" || c.EventType.lower() == "terminal"
+	if c.CallSid == "" || !aboutCall || cmp.Or(c.Status, c.AnsweredBy) == "" {
 		return errNotCallState
 	}
 	d.CallId, d.ProviderCallId, d.Campaign = string(c.CallSid), string(c.CallSid), string(c.CampaignSid)
@@ -88,10 +99,10 @@ func decodeExotel(d *draft, payload []byte) error {
 	switch {
 	case status == pb.Status_IN_PROGRESS && len(c.Legs) > 1 && (dialed < len(c.Legs) || lastStatus != status):
 		status = pb.Status_RINGING
-	case status == pb.Status_COMPLETED && talk == 0 && isOutcome(lastStatus):
+	case status == pb.Status_COMPLETED && talk == 0 && call.IsOutcome(lastStatus):
 		status, word, talk = lastStatus, last.Status, last.OnCallDuration.amount()
 	}
-	if !isOutcome(status) {
+	if !call.IsOutcome(status) {
 		d.Status = status
 		return nil
 	}

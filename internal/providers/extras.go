@@ -14,38 +14,23 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/shopspring/decimal"
 	"golang.org/x/text/currency"
-	"google.golang.org/protobuf/proto"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 const (
-	maxName       = 256
-	maxLabelValue = 4 << 10
-	maxURL        = 8 << 10
-	maxEntries    = 1000
-	maxTurns      = 10_000
-	maxReport     = 1 << 20
-	maxDuration   = 30 * 24 * time.Hour
-	maxAhead      = 24 * time.Hour
-
-	// maxExtras and maxExtrasBytes leave half of each limit to the labels that a webhook or agent adds.
-	maxExtras      = maxEntries / 2
-	maxExtrasBytes = maxReport / 2
+	// maxExtras and maxBytes leave part of each limit to the labels that a webhook or an agent adds.
+	maxExtras  = call.MaxEntries / 2
+	maxBytes   = call.MaxReportBytes * 3 / 4
+	maxSummary = 64 << 10
 	// maxNesting is how far into extracted data labels are looked for.
 	maxNesting = 4
 )
 
-var earliest = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
-// clean repairs text here, ahead of ingest, because a repair makes it longer.
-func clean(s string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
-}
-
-// clip cleans text and cuts it to at most limit bytes, between characters.
+// clip cuts text to at most limit bytes, between characters. It cleans first, since that can lengthen it.
 func clip(s string, limit int) string {
-	if s = clean(s); len(s) <= limit {
+	if s = call.Clean(s); len(s) <= limit {
 		return s
 	}
 	for limit > 0 && !utf8.RuneStart(s[limit]) {
@@ -55,7 +40,7 @@ func clip(s string, limit int) string {
 }
 
 func duration(seconds float64) *float64 {
-	if seconds <= 0 || seconds > maxDuration.Seconds() {
+	if seconds <= 0 || seconds > call.MaxDuration.Seconds() {
 		return nil
 	}
 	return &seconds
@@ -80,7 +65,7 @@ func money(s scalar, unit int32) decimal.Decimal {
 		return decimal.Zero
 	}
 	amount, _ := decimal.NewFromString(string(s))
-	return amount.Shift(unit).Round(9)
+	return amount.Shift(unit).Round(call.CostPlaces)
 }
 
 // total notes the whole cost of the call.
@@ -93,7 +78,7 @@ func (d *draft) total(s scalar, unit int32) {
 // part adds to a part of the cost. A carrier reports only a part, so that an agent's costs add to it.
 func (d *draft) part(name string, s scalar, unit int32) {
 	amount := money(s, unit)
-	if name = clip(name, maxName); name == "" || !amount.IsPositive() || len(d.Costs) >= maxExtras {
+	if name = clip(name, call.MaxIDBytes); name == "" || !amount.IsPositive() || len(d.Costs) >= maxExtras {
 		return
 	}
 	if before, ok := d.Costs[name]; ok {
@@ -121,13 +106,13 @@ func put[V string | float64](m *map[string]V, key string, value V) {
 
 func (d *draft) label(name string, value scalar) {
 	if name != "" && value != "" && len(d.Labels) < maxExtras {
-		put(&d.Labels, clip(name, maxName), clip(string(value), maxLabelValue))
+		put(&d.Labels, clip(name, call.MaxIDBytes), clip(string(value), call.MaxLabelBytes))
 	}
 }
 
 func (d *draft) number(name string, value scalar) {
 	if f, ok := value.number(); ok && name != "" && len(d.Numbers) < maxExtras {
-		put(&d.Numbers, clip(name, maxName), f)
+		put(&d.Numbers, clip(name, call.MaxIDBytes), f)
 	}
 }
 
@@ -177,7 +162,7 @@ func (d *draft) extractValue(name string, value jsontext.Value, depth int) {
 			return
 		}
 		if name != "" {
-			name = clip(name, maxName) + "_"
+			name = clip(name, call.MaxIDBytes) + "_"
 		}
 		// Sorted, so that the same ones are kept each time when there are too many.
 		for _, key := range slices.Sorted(maps.Keys(members)) {
@@ -196,8 +181,8 @@ func scalarOf(value jsontext.Value) scalar {
 
 // say adds a turn.
 func (d *draft) say(role string, text scalar, at time.Time) {
-	if said := strings.TrimSpace(string(text)); said != "" && len(d.Turns) < maxTurns {
-		d.Turns = append(d.Turns, &pb.Turn{Index: new(uint32(len(d.Turns))), Role: role, Text: clean(said), At: stamp(at)})
+	if said := strings.TrimSpace(string(text)); said != "" && len(d.Turns) < call.MaxTurns {
+		d.Turns = append(d.Turns, &pb.Turn{Index: new(uint32(len(d.Turns))), Role: role, Text: call.Clean(said), At: stamp(at)})
 	}
 }
 
@@ -219,13 +204,13 @@ func fit(r *pb.Report) {
 		&r.EndReason, &r.From, &r.To, &r.ProviderCallId, &r.ParentCallId, &r.Agent, &r.AgentVersion,
 		&r.Campaign, &r.Region, &r.Language, &r.Disposition,
 	} {
-		*s = clip(*s, maxName)
+		*s = clip(*s, call.MaxIDBytes)
 	}
-	if r.RecordingUrl = clean(r.RecordingUrl); len(r.RecordingUrl) > maxURL {
+	if r.RecordingUrl = call.Clean(r.RecordingUrl); len(r.RecordingUrl) > call.MaxURLBytes {
 		r.RecordingUrl = "" // part of a link leads nowhere
 	}
-	r.Summary, r.Transcript = clip(r.Summary, maxExtrasBytes/8), clip(r.Transcript, maxExtrasBytes)
-	for proto.Size(r) > maxExtrasBytes+maxExtrasBytes/2 && halveLargest(r) {
+	r.Summary, r.Transcript = clip(r.Summary, maxSummary), clip(r.Transcript, maxBytes)
+	for r.SizeVT() > maxBytes && halveLargest(r) {
 	}
 }
 
@@ -247,7 +232,7 @@ func halveLargest(r *pb.Report) bool {
 	}
 	largest, halve := 0, func() {}
 	for _, extra := range extras {
-		if size := proto.Size(extra.alone); size > largest {
+		if size := extra.alone.SizeVT(); size > largest {
 			largest, halve = size, extra.halve
 		}
 	}

@@ -3,6 +3,7 @@ package providers
 import (
 	"cmp"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -58,7 +59,7 @@ func decodePlivo(d *draft, payload []byte) error {
 	default:
 		d.Status = status
 	}
-	if isOutcome(status) {
+	if call.IsOutcome(status) {
 		d.EndReason = cmp.Or(f.text("HangupCauseName"), f.text("HangupCause"), string(word))
 		d.BilledSeconds = duration(f.get("BillDuration").amount())
 		d.part("telephony", f.get("TotalCost"), whole)

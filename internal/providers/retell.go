@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -165,7 +166,7 @@ func (c *retellCall) conversation(d *draft, start, end time.Time) {
 		if offset, ok := u.Words[0].Start.number(); ok && !start.IsZero() {
 			at = d.believable(start.Add(span(offset)))
 		}
-		d.say(clip(string(u.Role), maxName), u.Content, at)
+		d.say(clip(string(u.Role), call.MaxIDBytes), u.Content, at)
 	}
 	if len(d.Turns) == 0 {
 		d.Transcript = string(c.Transcript)

@@ -25,7 +25,6 @@ const maxSkew = 5 * time.Minute
 
 // A Request is a delivery as the provider sent it.
 type Request struct {
-	Method string
 	// URL is the one that the provider called, which behind a proxy is not the one that arrives.
 	URL    *url.URL
 	Header http.Header

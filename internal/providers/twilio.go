@@ -3,6 +3,7 @@ package providers
 import (
 	"cmp"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -35,7 +36,7 @@ func decodeTwilio(d *draft, payload []byte) error {
 	d.Region = twilioRegion(f, d.Direction)
 	d.at = d.utc(cmp.Or(f.get("Timestamp"), f.get("RecordingStartTime")))
 	d.Status = d.status(carrierStatuses, word)
-	if isOutcome(d.Status) {
+	if call.IsOutcome(d.Status) {
 		d.EndReason = string(word)
 		d.BilledSeconds = duration(f.get("Duration").amount() * 60)
 		d.label("sip_code", f.get("SipResponseCode"))

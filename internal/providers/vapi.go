@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -111,7 +112,7 @@ func (a *vapiAssistant) config() *structpb.Struct {
 		"stt_provider": a.Transcriber["provider"], "stt_model": a.Transcriber["model"],
 	} {
 		if value != "" {
-			fields[name] = structpb.NewStringValue(clip(string(value), maxName))
+			fields[name] = structpb.NewStringValue(clip(string(value), call.MaxIDBytes))
 		}
 	}
 	if len(fields) == 0 {
