@@ -13,17 +13,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 const (
-	maxReports = 10_000
-	// maxReportBytes bounds a report as protobuf, so that escapes and indentation do not count
-	// against it and the limit is the same on every way in.
-	maxReportBytes = 1 << 20
-	maxConfigDepth = 64
-
 	whitespace = " \t\r\n"
 	bom        = "\ufeff"
 )
@@ -43,7 +38,7 @@ func Decode(data []byte) (*pb.Report, *pb.Rejection) {
 func DecodeBatch(body []byte) (reports []*pb.Report, rejected []*pb.Rejection, err error) {
 	items, err := split(bytes.TrimPrefix(body, []byte(bom)))
 	if err != nil {
-		return nil, nil, problem.New(problem.Invalid, `%v; the body must be {"reports": [...]}, with at most %d reports`, err, maxReports)
+		return nil, nil, problem.New(problem.Invalid, `%v; the body must be {"reports": [...]}, with at most %d reports`, err, call.MaxBatchReports)
 	}
 	t := transcoders.Get().(*transcoder)
 	defer transcoders.Put(t)
@@ -122,7 +117,7 @@ func splitList(text []byte) (items [][]byte, rest []byte, err error) {
 			if c == '}' || len(item) == 0 {
 				return nil, nil, faultf("unexpected %c at report %d", c, len(items))
 			}
-			if len(items) == maxReports {
+			if len(items) == call.MaxBatchReports {
 				return nil, nil, errors.New("too many reports")
 			}
 			items, start = append(items, item), i+1

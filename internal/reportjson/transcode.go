@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -270,9 +271,11 @@ func (t *transcoder) end(start int) *fault {
 	return t.checkSize()
 }
 
+// checkSize measures protobuf, so that escapes and indentation do not count against a report,
+// and the limit is the same on every way in.
 func (t *transcoder) checkSize() *fault {
-	if len(t.wire) > maxReportBytes {
-		return faultf("makes the report larger than the limit of %d MiB", maxReportBytes>>20)
+	if len(t.wire) > call.MaxReportBytes {
+		return faultf("makes the report larger than the limit of %d MiB", call.MaxReportBytes>>20)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -134,8 +135,8 @@ func (t *transcoder) configObject(depth int) *fault {
 // configValue writes a google.protobuf.Value that sits in a container at the given depth.
 func (t *transcoder) configValue(number protowire.Number, depth int) (err *fault) {
 	kind := t.dec.PeekKind()
-	if (kind == '{' || kind == '[') && depth == maxConfigDepth {
-		return faultf("is nested more than %d deep", maxConfigDepth)
+	if (kind == '{' || kind == '[') && depth == call.MaxJSONDepth {
+		return faultf("is nested more than %d deep", call.MaxJSONDepth)
 	}
 	start := t.begin(number)
 	switch kind {
