@@ -2,10 +2,13 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 // A Scope is one thing that a key may do.
@@ -58,6 +61,30 @@ func (p *Principal) For(named string) (string, error) {
 	return p.Within(named)
 }
 
+// Keys checks at most limit references to calls. An absent attempt stays 0.
+func (p *Principal) Keys(refs []*pb.CallRef, limit int) ([]call.Key, error) {
+	if len(refs) > limit {
+		return nil, problem.New(problem.Invalid, "a request names at most %d calls; send several", limit)
+	}
+	keys := make([]call.Key, len(refs))
+	for i, ref := range refs {
+		tenant, err := p.For(ref.Tenant)
+		if err != nil {
+			return nil, err
+		}
+		if err := cmp.Or(call.CheckID("call_id", ref.CallId), call.CheckID("tenant", tenant)); err != nil {
+			return nil, problem.New(problem.Invalid, "%s", err)
+		}
+		if ref.Attempt > call.MaxAttempt {
+			return nil, problem.New(problem.Invalid, "attempt is above %d", call.MaxAttempt)
+		}
+		keys[i] = call.Key{Tenant: tenant, ID: ref.CallId, Attempt: ref.Attempt}
+	}
+	return keys, nil
+}
+
+var errNoKey = problem.New(problem.Unauthenticated, "send an API key as `Authorization: Bearer KEY`")
+
 type principalKey struct{}
 
 // With returns a context that carries the principal.
@@ -69,7 +96,7 @@ func With(ctx context.Context, p *Principal) context.Context {
 func Require(ctx context.Context, s Scope) (*Principal, error) {
 	p, ok := ctx.Value(principalKey{}).(*Principal)
 	if !ok {
-		return nil, problem.New(problem.Unauthenticated, "send an API key as `Authorization: Bearer KEY`")
+		return nil, errNoKey
 	}
 	if !p.Has(s) {
 		return nil, problem.New(problem.Denied, "this key lacks the scope %q", s)

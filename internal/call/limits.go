@@ -1,6 +1,10 @@
 package call
 
-import "time"
+import (
+	"time"
+
+	"github.com/callfold/callfold/internal/problem"
+)
 
 // Limits on a request and on one report. Past one, the request or the report is refused.
 const (
@@ -29,3 +33,6 @@ const (
 
 // Earliest is the earliest time a report may carry. Anything before is a zero value or a wrong unit.
 var Earliest = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// ErrBatchTooLong refuses a request with more than MaxBatchReports.
+var ErrBatchTooLong = problem.New(problem.Invalid, "a request holds at most %d reports; send several", MaxBatchReports)

@@ -26,15 +26,6 @@ type Timeouts struct {
 	Queued, Ringing, InProgress, Transcribing time.Duration
 }
 
-// DefaultPolicy writes nearly every call once.
-func DefaultPolicy() Policy {
-	return Policy{
-		Settle: 30 * time.Second, Debounce: 5 * time.Second,
-		CheckpointAfter: 2 * time.Minute, CheckpointEvery: 5 * time.Minute,
-		Timeouts: Timeouts{Queued: 72 * time.Hour, Ringing: 10 * time.Minute, InProgress: 4 * time.Hour, Transcribing: 30 * time.Minute},
-	}
-}
-
 // checkpointBytes is the size of conversation past which checkpoints are spaced out in proportion.
 // Each one rewrites the whole row, so at a fixed interval a long call's cost would grow with the square of its length.
 const checkpointBytes = 16 << 10
@@ -116,6 +107,9 @@ func (p *Policy) Decide(key Key, stored *Record, log *Log, now time.Time, hurry 
 	case next.Status() == pb.Status_IN_PROGRESS && (d.Write || !due.After(now)):
 		// Turns wake nobody, so a call in progress is looked at whenever a checkpoint could be due.
 		due = now.Add(p.checkpointInterval(next.State))
+	case next.Ended() && !d.Write && !log.State.Empty():
+		// The log holds only repeats, and is kept for their time. A revision appended to it would wake nobody.
+		due = now.Add(p.Debounce)
 	case next.Status() != pb.Status_IN_PROGRESS:
 		due = deadline
 	}

@@ -1,0 +1,100 @@
+// Package cli is the command line: one file a command, holding its flags and its printing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata" // zones must work in a bare container
+
+	"github.com/alecthomas/kong"
+
+	"github.com/callfold/callfold/internal/devstack"
+)
+
+type commands struct {
+	Dev   devCommand   `cmd:"" help:"Start local stores and a server, with demo traffic."`
+	Serve serveCommand `cmd:"" help:"Run the server on the stores that the environment names."`
+	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
+	Calls callsCommand `cmd:"" help:"Get, list and watch calls."`
+
+	sendCommands
+	analyticsCommands
+	biCommands
+	webhooksCommands
+	loadtestCommands
+	upkeepCommands
+	importCommands
+	inspectCommands
+	eraseCommands
+}
+
+// A Terminal is where a command reads and prints: results go to Out, progress and logs to Err.
+type Terminal struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Main runs the process's command line and returns its exit status.
+func Main() int {
+	devstack.RunIfChild()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	return Run(ctx, os.Args[1:], &Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
+}
+
+// exit carries kong's request to exit, after printing help, out of the parser.
+type exit int
+
+// Run runs one command and returns its exit status. A command's Run method may take a context.Context and a *Terminal.
+func Run(ctx context.Context, args []string, term *Terminal) (status int) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			code, ok := fault.(exit)
+			if !ok {
+				panic(fault)
+			}
+			status = int(code)
+		}
+	}()
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	if err := run(ctx, args, term); err != nil {
+		fmt.Fprintf(term.Err, "callfold: %s\n", explain(err))
+		if _, usage := errors.AsType[*kong.ParseError](err); usage {
+			fmt.Fprintln(term.Err, "Run with --help for the usage.")
+			return 2
+		}
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context, args []string, term *Terminal) error {
+	if err := loadDevEnv(); err != nil {
+		return err
+	}
+	parser, err := kong.New(new(commands),
+		kong.Name("callfold"),
+		kong.Description("Folds call status reports into one PostgreSQL row a call, and exact live counters in ClickHouse."),
+		kong.Writers(term.Out, term.Err),
+		kong.Exit(func(code int) { panic(exit(code)) }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(term),
+	)
+	if err != nil {
+		return err
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return err
+	}
+	return command.Run()
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/server"
+)
+
+// remote holds the flags of a command that talks to a server. Keys come only from the environment,
+// since other users can read a process's arguments.
+type remote struct {
+	Addr     string `env:"CALLFOLD_ADDR" placeholder:"HOST:PORT" help:"The server's gRPC address."`
+	Tenant   string `placeholder:"NAME" help:"Act for this tenant, with CALLFOLD_PLATFORM_KEY."`
+	Platform bool   `help:"Act across tenants, with CALLFOLD_PLATFORM_KEY."`
+}
+
+// key returns the platform key if the flags call for it, and otherwise the tenant key. Either stands in for a missing other.
+func (r *remote) key() (string, error) {
+	tenant, platform := os.Getenv("CALLFOLD_API_KEY"), os.Getenv("CALLFOLD_PLATFORM_KEY")
+	key := cmp.Or(tenant, platform)
+	if r.Tenant != "" || r.Platform {
+		key = cmp.Or(platform, tenant)
+	}
+	switch {
+	case r.Addr == "":
+		return "", server.Unset("CALLFOLD_ADDR")
+	case key == "":
+		return "", server.Unset("CALLFOLD_API_KEY")
+	}
+	return key, nil
+}
+
+// dial returns a connection that sends the key with every call.
+func (r *remote) dial() (*grpc.ClientConn, error) {
+	key, err := r.key()
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient(r.Addr,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithPerRPCCredentials(bearer(key)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+}
+
+type bearer string
+
+func (key bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(key)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
+
+// database holds the flag of a command that works on PostgreSQL directly.
+type database struct {
+	PostgresURL string `name:"postgres-url" env:"CALLFOLD_POSTGRES_URL" placeholder:"URL" help:"PostgreSQL; prefer the variable, since the URL holds a password."`
+}
+
+// open returns the store with its schema up to date.
+func (d *database) open(ctx context.Context) (*records.Store, error) {
+	if d.PostgresURL == "" {
+		return nil, server.Unset("CALLFOLD_POSTGRES_URL")
+	}
+	store, err := records.Open(d.PostgresURL)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.Migrate(ctx); err != nil {
+		store.Close()
+		return nil, err
+	}
+	return store, nil
+}
+
+// explain words an error for a person: a server's message without gRPC's wrapping, and the cure where there is one.
+func explain(err error) string {
+	s, ok := err.(interface{ GRPCStatus() *status.Status }) //nolint:errorlint // a wrapped one has its own words
+	switch {
+	case errors.Is(err, context.Canceled):
+		return "interrupted"
+	case !ok:
+		return err.Error()
+	case s.GRPCStatus().Code() == codes.Unavailable && len(s.GRPCStatus().Details()) == 0:
+		return fmt.Sprintf("cannot reach the server (%s); check CALLFOLD_ADDR, or start one with `callfold dev`", s.GRPCStatus().Message())
+	default:
+		return s.GRPCStatus().Message()
+	}
+}

@@ -1,0 +1,5 @@
+package cli
+
+import "context"
+
+func (d *devSession) addDashboard(context.Context) error { return nil }

@@ -1,0 +1,96 @@
+package ingest
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/problem"
+)
+
+const (
+	// groupReports is where a group stops taking more requests, which bounds how long one holds up the sink.
+	groupReports = 4096
+	// maxGroups bounds the queue. Past it, waiting would only add to the delay.
+	maxGroups = 64
+	// commitTimeout frees the queue from a sink that has stalled.
+	commitTimeout = 10 * time.Second
+)
+
+var errQueueFull = &problem.Error{Kind: problem.Exhausted, Message: "too many reports are waiting; try again shortly", RetryAfter: 250 * time.Millisecond}
+
+// A Batcher is a Sink that gathers concurrent requests into one call to another. It has no timer: it
+// sends what queued while the last call was in flight, so it adds no delay when it is idle.
+type Batcher struct {
+	sink     Sink
+	parallel int
+
+	mu       sync.Mutex
+	queue    []*group
+	draining int
+}
+
+type group struct {
+	reports []call.Report
+	done    chan struct{}
+	err     error
+}
+
+// NewBatcher returns a Batcher with up to parallel calls to the sink in flight.
+func NewBatcher(sink Sink, parallel int) *Batcher {
+	return &Batcher{sink: sink, parallel: parallel}
+}
+
+// Append returns when the group that the reports joined is durable. If ctx ends first, they may still become so.
+func (b *Batcher) Append(ctx context.Context, reports []call.Report) error {
+	g := b.join(reports)
+	if g == nil {
+		return errQueueFull
+	}
+	select {
+	case <-g.done:
+		return g.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *Batcher) join(reports []call.Report) *group {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if n := len(b.queue); n == 0 || len(b.queue[n-1].reports) >= groupReports {
+		if n == maxGroups {
+			return nil
+		}
+		b.queue = append(b.queue, &group{done: make(chan struct{})})
+	}
+	g := b.queue[len(b.queue)-1]
+	g.reports = append(g.reports, reports...)
+	if b.draining < b.parallel {
+		b.draining++
+		go b.drain()
+	}
+	return g
+}
+
+func (b *Batcher) drain() {
+	for g := b.next(); g != nil; g = b.next() {
+		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+		g.err = b.sink.Append(ctx, g.reports)
+		cancel()
+		close(g.done)
+	}
+}
+
+func (b *Batcher) next() *group {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.queue) == 0 {
+		b.draining--
+		return nil
+	}
+	g := b.queue[0]
+	b.queue[0], b.queue = nil, b.queue[1:]
+	return g
+}

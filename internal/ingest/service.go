@@ -1,0 +1,179 @@
+// Package ingest is the write service: it authorizes, cleans and validates reports, hands them to a
+// sink, and acknowledges them once the sink has made them durable.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/callfold/callfold/internal/auth"
+	"github.com/callfold/callfold/internal/call"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
+)
+
+// A Sink makes reports durable before it returns nil. Giving it a report twice must change nothing.
+type Sink interface {
+	Append(context.Context, []call.Report) error
+}
+
+// Stats counts the reports that one process has answered for.
+type Stats struct {
+	Accepted, Rejected atomic.Int64
+}
+
+// Service implements callfold.v1.IngestService.
+type Service struct {
+	Sink Sink
+	// Flusher writes the calls at once and returns when they are counted.
+	Flusher func(context.Context, []call.Key) error
+	Now     func() time.Time
+	Stats   Stats
+}
+
+// Report takes one batch. A nil report is one that the caller's decoder has already rejected.
+func (s *Service) Report(ctx context.Context, req *pb.ReportRequest) (*pb.ReportResponse, error) {
+	accepted, res, err := s.accept(ctx, req.Reports)
+	if err != nil {
+		return nil, err
+	}
+	return s.commit(ctx, accepted, res)
+}
+
+func (s *Service) accept(ctx context.Context, reports []*pb.Report) ([]call.Report, *pb.ReportResponse, error) {
+	p, err := auth.Require(ctx, auth.Report)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(reports) > call.MaxBatchReports {
+		return nil, nil, call.ErrBatchTooLong
+	}
+	now, res := s.Now(), new(pb.ReportResponse)
+	accepted := make([]call.Report, 0, len(reports))
+	for i, m := range reports {
+		if m == nil {
+			continue
+		}
+		r, rejection := acceptFor(p, m, now)
+		if rejection != nil {
+			rejection.Index = new(uint32(i))
+			res.Rejected = append(res.Rejected, rejection)
+		} else {
+			accepted = append(accepted, r)
+		}
+	}
+	s.Stats.Rejected.Add(int64(len(reports) - len(accepted)))
+	return accepted, res, nil
+}
+
+func acceptFor(p *auth.Principal, m *pb.Report, now time.Time) (call.Report, *pb.Rejection) {
+	tenant, err := p.Within(m.Tenant)
+	if err != nil {
+		return call.Report{}, &pb.Rejection{Field: "tenant", Message: err.Error()}
+	}
+	r, rejection := call.Accept(tenant, m, now)
+	if tenant == "" && rejection.GetField() == "tenant" {
+		rejection.Message = "is required with a platform key"
+	}
+	return r, rejection
+}
+
+func (s *Service) commit(ctx context.Context, accepted []call.Report, res *pb.ReportResponse) (*pb.ReportResponse, error) {
+	if len(accepted) > 0 {
+		if err := s.Sink.Append(ctx, accepted); err != nil {
+			return nil, err
+		}
+	}
+	s.Stats.Accepted.Add(int64(len(accepted)))
+	res.Accepted = new(uint32(len(accepted)))
+	return res, nil
+}
+
+// streamWindow is how many batches of one stream may wait for the sink at once.
+const streamWindow = 16
+
+type answer struct {
+	res *pb.ReportResponse
+	err error
+}
+
+// StreamReports answers each batch in order, and reads on while earlier ones are made durable.
+func (s *Service) StreamReports(stream pb.IngestService_StreamReportsServer) error {
+	ctx := stream.Context()
+	if _, err := auth.Require(ctx, auth.Report); err != nil {
+		return err
+	}
+	answers := make(chan chan answer, streamWindow-1)
+	go s.receive(stream, answers)
+	for {
+		var next chan answer
+		// What is in flight is answered first, also when the server is stopping.
+		select {
+		case next = <-answers:
+		default:
+			select {
+			case next = <-answers:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		a := <-next
+		if errors.Is(a.err, io.EOF) && a.res != nil {
+			return nil
+		} else if a.err != nil {
+			return a.err
+		}
+		if err := stream.Send(a.res); err != nil {
+			return err
+		}
+	}
+}
+
+// receive queues an answer for each batch. The last has an error: io.EOF, with a response, if the client has finished.
+func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers chan<- chan answer) {
+	ctx := stream.Context()
+	for ctx.Err() == nil {
+		req, err := stream.Recv()
+		next := make(chan answer, 1)
+		select {
+		case answers <- next:
+		case <-ctx.Done():
+			return
+		}
+		if err != nil {
+			next <- answer{new(pb.ReportResponse), err}
+			return
+		}
+		accepted, res, err := s.accept(ctx, req.Reports)
+		if err != nil {
+			next <- answer{err: err}
+			return
+		}
+		go func() {
+			res, err := s.commit(context.WithoutCancel(ctx), accepted, res)
+			next <- answer{res, err}
+		}()
+	}
+}
+
+// Flush writes the named calls at once, and returns when they are counted.
+func (s *Service) Flush(ctx context.Context, req *pb.FlushRequest) (*pb.FlushResponse, error) {
+	p, err := auth.Require(ctx, auth.Report)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := p.Keys(req.Calls, call.MaxBatchReports)
+	if err != nil {
+		return nil, err
+	}
+	for i := range keys {
+		keys[i].Attempt = max(keys[i].Attempt, 1)
+	}
+	if err := s.Flusher(ctx, keys); err != nil {
+		return nil, err
+	}
+	return new(pb.FlushResponse), nil
+}
+

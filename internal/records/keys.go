@@ -1,0 +1,35 @@
+package records
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// An APIKey is all that is kept of a key: the key itself is not.
+type APIKey struct {
+	ID   string
+	Hash []byte
+	// Tenant is empty for a platform key.
+	Tenant               string
+	Scopes               []string
+	Name                 string
+	CreatedAt            time.Time
+	ExpiresAt, RevokedAt *time.Time
+}
+
+// AddKey stores a new key.
+func (s *Store) AddKey(ctx context.Context, k APIKey) error {
+	_, err := s.pool.Exec(ctx, `INSERT INTO callfold.api_keys (id, hash, tenant, scopes, name, created_at, expires_at)
+		VALUES ($1, $2, nullif($3, ''), $4, $5, $6, $7)`, k.ID, k.Hash, k.Tenant, k.Scopes, k.Name, k.CreatedAt, k.ExpiresAt)
+	return failure("storing a key", err)
+}
+
+// Keys returns every key, revoked and expired ones too, the oldest first.
+func (s *Store) Keys(ctx context.Context) ([]APIKey, error) {
+	rows, _ := s.pool.Query(ctx, `SELECT id, hash, coalesce(tenant, ''), scopes, name, created_at, expires_at, revoked_at
+		FROM callfold.api_keys ORDER BY created_at, id`)
+	keys, err := pgx.CollectRows(rows, pgx.RowToStructByPos[APIKey])
+	return keys, failure("reading keys", err)
+}

@@ -1,0 +1,8 @@
+package server
+
+import "context"
+
+// UpkeepConfig has no settings yet.
+type UpkeepConfig struct{}
+
+func (s *Server) addUpkeep(context.Context) error { return nil }

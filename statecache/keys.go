@@ -1,0 +1,53 @@
+package statecache
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/callfold/callfold/internal/call"
+)
+
+// shardKeys names one shard's keys. They share its number as their hash tag, so that one script can
+// touch them all on Redis Cluster. Users' text comes after the tag and cannot move it.
+type shardKeys struct {
+	due        string // sorted set: call id -> when the finalizer must look at it, in Unix milliseconds
+	live       string // sorted set, by member: tenant, NUL, the inverted time its log began, the rest of the id
+	gauges     string // hash: tenant, NUL, phase -> live calls
+	attempts   string // sorted set, by member: the ids of live calls whose attempt is above 1
+	configs    string // hash: config hash -> JSON, so that a campaign's calls share one copy
+	configUses string // hash: config hash -> log entries that name it
+	lease      string // string: the finalizer at work on the shard
+	logPrefix  string // followed by a call's id; string: a header and the call's log
+}
+
+func newShardKeys(prefix string, shard int) shardKeys {
+	p := prefix + "{" + strconv.Itoa(shard) + "}:"
+	return shardKeys{
+		due: p + "due", live: p + "live", gauges: p + "gauges", attempts: p + "attempts",
+		configs: p + "configs", configUses: p + "config_uses", lease: p + "lease", logPrefix: p + "log:",
+	}
+}
+
+func (s *shardKeys) log(k call.Key) string {
+	return string(k.Append(append(make([]byte, 0, 128), s.logPrefix...)))
+}
+
+// watchChannel carries the ids of calls that changed.
+func watchChannel(prefix string) string { return prefix + "changed" }
+
+// score rounds up, so that a call is never woken before its time.
+func score(t time.Time) int64 { return (t.UnixMicro() + 999) / 1000 }
+
+// The header of a log, as lua/common.lua describes it.
+const (
+	headerLen  = 19
+	logVersion = 1
+	phaseEnded = 255
+)
+
+// Values of the header's row byte.
+const (
+	rowNone = iota
+	rowOpen
+	rowEnded
+)

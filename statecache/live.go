@@ -1,0 +1,103 @@
+package statecache
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/callfold/callfold/internal/call"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
+)
+
+// A LiveCall is one call in the live index.
+type LiveCall struct {
+	Key call.Key
+	// Cursor resumes a listing after this call.
+	Cursor string
+}
+
+// ListLive returns live calls after a cursor: one tenant's or, for "", everyone's, by tenant and then
+// newest first. It reads up to perShard from each shard, and says whether more may follow.
+func (c *Cache) ListLive(ctx context.Context, tenant, after string, perShard int) (calls []LiveCall, more bool, err error) {
+	span := redis.ZRangeArgs{Start: "(" + after, Stop: "+", ByLex: true, Count: int64(perShard)}
+	if tenant != "" {
+		span.Start, span.Stop = "("+max(after, tenant+"\x00"), "("+tenant+"\x01"
+	}
+	var replies [call.Shards]*redis.StringSliceCmd
+	pipe := c.redis.Pipeline()
+	for shard := range c.shards {
+		span.Key = c.shards[shard].live
+		replies[shard] = pipe.ZRangeArgs(ctx, span)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, false, failure(err)
+	}
+	// Past the end of a shard that has more, the merged order would have gaps.
+	var members []string
+	var end string
+	for _, reply := range replies {
+		page := reply.Val()
+		members = append(members, page...)
+		if len(page) == perShard && (!more || page[perShard-1] < end) {
+			end, more = page[perShard-1], true
+		}
+	}
+	slices.Sort(members)
+	for _, member := range members {
+		if more && member > end {
+			break
+		}
+		cut := strings.IndexByte(member, 0) + 1
+		key, _, _ := call.ParseKey(member[:cut] + member[cut+8:])
+		calls = append(calls, LiveCall{key, member})
+	}
+	return calls, more, nil
+}
+
+// Gauges returns live calls by tenant and furthest reported status, for one tenant or, for "", all.
+func (c *Cache) Gauges(ctx context.Context, tenant string) (map[string]map[pb.Status]uint32, error) {
+	var fields []string
+	for status := pb.Status_QUEUED; status <= pb.Status_FAILED; status++ {
+		fields = append(fields, tenant+string([]byte{0, byte(status)}))
+	}
+	replies, err := c.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for shard := range c.shards {
+			if tenant == "" {
+				pipe.HGetAll(ctx, c.shards[shard].gauges)
+			} else {
+				pipe.HMGet(ctx, c.shards[shard].gauges, fields...)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, failure(err)
+	}
+	gauges := map[string]map[pb.Status]uint32{}
+	add := func(field, count string) {
+		n, _ := strconv.Atoi(count)
+		if name := field[:len(field)-2]; n > 0 {
+			if gauges[name] == nil {
+				gauges[name] = map[pb.Status]uint32{}
+			}
+			gauges[name][pb.Status(field[len(field)-1])] += uint32(n)
+		}
+	}
+	for _, reply := range replies {
+		switch reply := reply.(type) {
+		case *redis.MapStringStringCmd:
+			for field, count := range reply.Val() {
+				add(field, count)
+			}
+		case *redis.SliceCmd:
+			for i, count := range reply.Val() {
+				text, _ := count.(string)
+				add(fields[i], text)
+			}
+		}
+	}
+	return gauges, nil
+}

@@ -1,0 +1,54 @@
+-- Replaces exactly what was read of each log, and sets when the call is next due. A log that has
+-- been rewritten since it was read is left alone, and entries appended meanwhile stay.
+-- KEYS after the logs: the shard's lease.
+-- ARGV after the common ones: 5 how long a finished call's marker stays (ms), 6 the lease's owner;
+--   then for each log: what was read and what to do (see meta below), the due score or nothing,
+--   and the bytes that take the place of what was read.
+-- Returns 1.
+local KEEP, NOTIFY = 1, 2
+
+local function release(hashes)
+  for i = 1, #hashes, 32 do
+    local hash = sub(hashes, i, i + 31)
+    if call('HINCRBY', KEYS[6], hash, '-1') <= 0 then
+      call('HDEL', KEYS[6], hash)
+      call('HDEL', KEYS[5], hash)
+    end
+  end
+end
+
+local arg = 7
+for k = FIRST_LOG, #KEYS - 1 do
+  local key, meta, wake, replacement = KEYS[k], ARGV[arg], ARGV[arg + 1], ARGV[arg + 2]
+  arg = arg + 3
+  -- The tail is the last entry's time. After a failover, a log can have the same generation and other entries.
+  local generation, tail, read, phase, row, flags, configs = struct.unpack('>c8c8I4BBB', meta)
+  local id = sub(key, id_start)
+  local header = call('GETRANGE', key, '0', '18')
+  local rest = sub(header, 4, 11) == generation and call('GETRANGE', key, read - 8, '-1') or ''
+
+  if header == '' then
+    call('ZREM', KEYS[1], id)
+  elseif sub(rest, 1, 8) == tail then
+    local was, began = byte(header, 2), sub(header, 12)
+    rest = sub(rest, 9)
+    if rest ~= '' then
+      wake = now
+      if was ~= ENDED and was > phase then phase = was end
+    end
+    if phase ~= was then move(id, began, was, phase) end
+
+    if bit.band(flags, KEEP) ~= 0 then
+      if phase ~= was or row ~= byte(header, 3) then call('SETRANGE', key, '1', char(phase, row)) end
+    else
+      local log = char(1, phase, row) .. sub(fresh, 1, 8) .. began .. replacement .. rest
+      if wake == '' then call('SET', key, log, 'PX', ARGV[5]) else call('SET', key, log) end
+      release(sub(meta, configs))
+    end
+    if wake == '' then call('ZREM', KEYS[1], id) else call('ZADD', KEYS[1], wake, id) end
+    if bit.band(flags, NOTIFY) ~= 0 then changed[#changed + 1] = id end
+  end
+end
+
+if call('GET', KEYS[#KEYS]) == ARGV[6] then call('DEL', KEYS[#KEYS]) end
+return finish()
