@@ -78,7 +78,7 @@ func (s *Server) openStores(context.Context) error {
 	if s.Views, err = mviews.Open(c.ClickHouseURL); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.Views.Close)
+	s.closers = append(s.closers, func() error { s.Views.Close(); return nil })
 	s.Finalizer = finalizer.New(s.Cache, s.Store, s.Views, finalizer.Options{
 		Policy: policy, Interval: c.Writes.FlushInterval, Writers: c.Writes.Writers, Now: time.Now,
 	})

@@ -516,7 +516,7 @@ type CallRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The caller's id for the call.
 	CallId string `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	// Which attempt. Absent means the last.
+	// Which attempt. Absent means the last when reading, and 1 when flushing, as in a report.
 	Attempt uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Whose call it is; needed with a platform key.
 	Tenant        string `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
