@@ -70,7 +70,7 @@ func mismatch(header string) error {
 }
 
 func urlMismatch(header string) error {
-	return fmt.Errorf("%w, and that the server's public URL is the one that the provider calls", mismatch(header))
+	return fmt.Errorf("%w, and that it was created with the public URL that the provider calls", mismatch(header))
 }
 
 // fresh checks a signed time, in epoch seconds or milliseconds.

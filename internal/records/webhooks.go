@@ -1,0 +1,55 @@
+package records
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// WebhookSettings say how to read what arrives at a webhook. None of them is secret.
+type WebhookSettings struct {
+	Provider string `json:"provider"`
+	// Tenant is empty for a platform webhook, whose URL names one at each use.
+	Tenant string `json:"tenant,omitempty"`
+	// PublicURL is where the provider reaches callfold, without the webhook's own path.
+	PublicURL string `json:"public_url"`
+	// Zone and Currency are those of the provider's account, or empty.
+	Zone       string            `json:"zone,omitempty"`
+	Currency   string            `json:"currency,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	HangupOnly bool              `json:"hangup_only,omitempty"`
+}
+
+// A Webhook is all that is kept of a provider's URL: the token that it ends in is not.
+type Webhook struct {
+	ID           string `json:"id"`
+	TokenHash    []byte `json:"-"`
+	SealedSecret []byte `json:"-"`
+	WebhookSettings
+	CreatedAt time.Time  `json:"created_at"`
+	RevokedAt *time.Time `json:"revoked_at,omitempty"`
+}
+
+var addWebhook, listWebhooks, revokeWebhook = statement("add_webhook"), statement("list_webhooks"), statement("revoke_webhook")
+
+// AddWebhook stores a new webhook.
+func (s *Store) AddWebhook(ctx context.Context, w Webhook) error {
+	_, err := s.pool.Exec(ctx, addWebhook, w.ID, w.TokenHash, w.SealedSecret, w.Provider, w.Tenant,
+		w.PublicURL, w.Zone, w.Currency, w.Labels, w.HangupOnly, w.CreatedAt)
+	return failure("storing a webhook", err)
+}
+
+// Webhooks returns a tenant's webhooks, or all if tenant is empty: revoked ones too, the oldest first.
+func (s *Store) Webhooks(ctx context.Context, tenant string) ([]Webhook, error) {
+	rows, _ := s.pool.Query(ctx, listWebhooks, tenant)
+	webhooks, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Webhook])
+	return webhooks, failure("reading webhooks", err)
+}
+
+// RevokeWebhook revokes a webhook and erases its secret, if it is the tenant's or tenant is empty.
+// It reports whether there is one. A repeat changes nothing.
+func (s *Store) RevokeWebhook(ctx context.Context, tenant, id string, now time.Time) (bool, error) {
+	tag, err := s.pool.Exec(ctx, revokeWebhook, tenant, id, now)
+	return tag.RowsAffected() > 0, failure("revoking a webhook", err)
+}
