@@ -11,3 +11,6 @@ http:
     - {selector: callfold.v1.CallService.CountLiveCalls, get: "/v1/calls:countLive"}
     - {selector: callfold.v1.CallService.WatchCalls, get: "/v1/calls:watch"}
     - {selector: callfold.v1.CallService.ListChanges, get: /v1/changes}
+    - {selector: callfold.v1.OperatorService.WhoAmI, get: /v1/whoami}
+    - {selector: callfold.v1.OperatorService.ListTenants, get: /v1/tenants}
+    - {selector: callfold.v1.OperatorService.GetPipeline, get: /v1/pipeline}

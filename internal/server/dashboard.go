@@ -1,5 +1,14 @@
 package server
 
-import "context"
+import (
+	"context"
+	"time"
 
-func (s *Server) addDashboard(context.Context) error { return nil }
+	"github.com/callfold/callfold/internal/reads"
+)
+
+func (s *Server) addDashboard(context.Context) error {
+	return s.Gateway.ServeOperator(&reads.Operator{
+		Cache: s.Cache, Store: s.Store, Reports: &s.Ingest.Stats, Writes: &s.Finalizer.Stats, Started: time.Now(), Now: time.Now,
+	})
+}
