@@ -14,3 +14,17 @@ http:
     - {selector: callfold.v1.OperatorService.WhoAmI, get: /v1/whoami}
     - {selector: callfold.v1.OperatorService.ListTenants, get: /v1/tenants}
     - {selector: callfold.v1.OperatorService.GetPipeline, get: /v1/pipeline}
+    - {selector: callfold.v1.MetricsService.Query, post: /v1/query, body: "*", additional_bindings: [{get: /v1/query}]}
+    - {selector: callfold.v1.MetricsService.Funnel, post: /v1/funnel, body: "*", additional_bindings: [{get: /v1/funnel}]}
+    - {selector: callfold.v1.MetricsService.Compare, post: /v1/compare, body: "*", additional_bindings: [{get: /v1/compare}]}
+    - {selector: callfold.v1.MetricsService.GetCatalog, get: /v1/catalog}
+    - {selector: callfold.v1.MetricsService.CreateMetric, post: /v1/metrics, body: metric}
+    - {selector: callfold.v1.MetricsService.ListMetrics, get: /v1/metrics}
+    - {selector: callfold.v1.MetricsService.UpdateMetric, put: "/v1/metrics/{metric.name}", body: metric}
+    - {selector: callfold.v1.MetricsService.DeleteMetric, delete: "/v1/metrics/{name}"}
+    - {selector: callfold.v1.MetricsService.ApplyMetrics, post: "/v1/metrics:apply", body: "*"}
+    - {selector: callfold.v1.MetricsService.PreviewMetric, post: "/v1/metrics:preview", body: "*"}
+    - {selector: callfold.v1.MetricsService.PlanViews, get: "/v1/views:plan"}
+    - {selector: callfold.v1.MetricsService.ApplyViews, post: "/v1/views:apply", body: "*"}
+    - {selector: callfold.v1.MetricsService.ListViews, get: /v1/views}
+    - {selector: callfold.v1.MetricsService.RefreshViews, post: "/v1/views:refresh", body: "*"}
