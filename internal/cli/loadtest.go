@@ -1,3 +1,10 @@
 package cli
 
-type loadtestCommands struct{}
+type loadtestCommands struct {
+	Loadtest loadtestCommand `cmd:"" help:"Measure callfold against writing straight to PostgreSQL."`
+}
+
+type loadtestCommand struct {
+	loadtestQueriesCommands
+	loadtestFaultsCommands
+}
