@@ -78,6 +78,9 @@ func quietSite(b *testing.B) *hookSite {
 
 func inParallel(b *testing.B, send func(id string) error) {
 	var next atomic.Int64
+	if err := send("warm-up"); err != nil {
+		b.Fatal(err)
+	}
 	b.SetParallelism(32)
 	b.ResetTimer()
 	b.RunParallel(func(p *testing.PB) {

@@ -126,6 +126,21 @@ func TestWebhookRefusals(t *testing.T) {
 	}
 }
 
+func TestNewWebhookTakesABurstAtOnce(t *testing.T) {
+	s := newHookSite(t, servertest.Start(t))
+	link := s.create("exotel")
+	var burst sync.WaitGroup
+	for range 100 {
+		r := s.signed(link, "CallSid=c&Status=busy", time.Now())
+		burst.Go(func() {
+			if code, body := s.deliver(r); code != http.StatusOK {
+				t.Errorf("got %d %s", code, body)
+			}
+		})
+	}
+	burst.Wait()
+}
+
 type lockedLog struct {
 	mu sync.Mutex
 	strings.Builder

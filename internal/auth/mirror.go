@@ -19,13 +19,14 @@ type mirror[T any] struct {
 	what    string
 	load    func(context.Context) (map[digest]*T, error)
 	entries atomic.Pointer[map[digest]*T]
-	// An unknown token may have been made a moment ago, so it causes a reload, but only so often.
-	misses  *rate.Limiter
+	// An unknown token may have been made a moment ago, so it waits for a reload. Reloads are shared
+	// and paced, so that a burst with a new token is let in and one with wrong tokens spares PostgreSQL.
+	pace    *rate.Limiter
 	reloads singleflight.Group
 }
 
 func newMirror[T any](ctx context.Context, what string, load func(context.Context) (map[digest]*T, error)) (*mirror[T], error) {
-	m := &mirror[T]{what: what, load: load, misses: rate.NewLimiter(5, 20)}
+	m := &mirror[T]{what: what, load: load, pace: rate.NewLimiter(10, 20)}
 	entries, err := load(ctx)
 	m.entries.Store(&entries)
 	return m, err
@@ -52,6 +53,9 @@ func (m *mirror[T]) refresh(ctx context.Context) error {
 	_, err, _ := m.reloads.Do("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ReloadEvery)
 		defer cancel()
+		if err := m.pace.Wait(ctx); err != nil {
+			return nil, err
+		}
 		entries, err := m.load(ctx)
 		if err == nil {
 			m.entries.Store(&entries)
@@ -66,7 +70,7 @@ func (m *mirror[T]) find(ctx context.Context, token string) (*T, error) {
 	hash := sha256.Sum256([]byte(token))
 	// Twice, since the first may join a reload that began before the token was made.
 	for reloads := 0; ; reloads++ {
-		if found := (*m.entries.Load())[hash]; found != nil || reloads == 2 || !m.misses.Allow() {
+		if found := (*m.entries.Load())[hash]; found != nil || reloads == 2 {
 			return found, nil
 		}
 		if err := m.refresh(ctx); err != nil {
