@@ -41,7 +41,7 @@ const (
 // WebhookPattern is the route that Webhooks must be served at.
 var WebhookPattern = auth.WebhookPath("{provider}", "{token}")
 
-// Webhooks takes the callbacks of providers.
+// Webhooks takes the callbacks of providers. It leaves the limit on a body's size to the Gateway.
 type Webhooks struct {
 	// Requests counts by provider and result, and Unknown by provider and kind.
 	Requests, Unknown *prometheus.CounterVec
@@ -83,7 +83,7 @@ func (h *Webhooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, provider.Name, "", err)
 		return
 	}
-	reports, size, err := h.read(w, r, provider, &hook)
+	reports, size, err := h.read(r, provider, &hook)
 	result := "ignored"
 	if len(reports) > 0 {
 		result, err = "accepted", h.store(auth.With(r.Context(), hook.Principal), reports, size)
@@ -98,12 +98,13 @@ func (h *Webhooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // read checks a request's signature, and returns its reports and the size of its payload.
-func (h *Webhooks) read(w http.ResponseWriter, r *http.Request, provider providers.Provider, hook *auth.Webhook) ([]*pb.Report, int, error) {
+func (h *Webhooks) read(r *http.Request, provider providers.Provider, hook *auth.Webhook) ([]*pb.Report, int, error) {
 	received := time.Now()
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, call.MaxBatchBytes))
-	if err != nil {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, call.MaxReportBytes)+bytes.MinRead))
+	if _, err := buffer.ReadFrom(r.Body); err != nil {
 		return nil, 0, &problem.Error{Kind: problem.Invalid, Message: "the body is cut short or over 16 MiB", Cause: err}
 	}
+	body := buffer.Bytes()
 	// A proxy changes the scheme, host and prefix, and its headers can say anything.
 	called, err := url.Parse(hook.PublicURL + r.URL.EscapedPath())
 	if err != nil {

@@ -20,7 +20,8 @@ type scalar string
 func (s *scalar) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	switch dec.PeekKind() {
 	case '{', '[', 'n':
-		return dec.SkipValue()
+		_, err := dec.ReadValue() // faster than SkipValue, which goes token by token
+		return err
 	}
 	token, err := dec.ReadToken()
 	if err != nil {
@@ -49,12 +50,10 @@ func (s scalar) amount() float64 {
 
 func (s scalar) lower() string { return strings.ToLower(string(s)) }
 
-var lenient = json.JoinOptions(
-	jsontext.AllowInvalidUTF8(true),
-	jsontext.AllowDuplicateNames(true),
-	jsonv1.UnmarshalArrayFromAnyLength(true),
-	// Go on past a member of an unexpected shape, which must not cost the rest.
-	jsonv1.ReportErrorsWithLegacySemantics(true),
+var (
+	lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	// pastMisfits goes on after a member of an unexpected shape. It scans twice, so it is the second try.
+	pastMisfits = json.JoinOptions(lenient, jsonv1.ReportErrorsWithLegacySemantics(true))
 )
 
 // parseJSON reads an object into a struct, leaving out members whose shape does not fit.
@@ -62,7 +61,11 @@ func parseJSON[T any](payload []byte, into *T) error {
 	if jsontext.Value(payload).Kind() != '{' {
 		return errors.New("it is not a JSON object")
 	}
-	err := json.Unmarshal(payload, into, lenient)
+	if json.Unmarshal(payload, into, lenient) == nil {
+		return nil
+	}
+	*into = *new(T)
+	err := json.Unmarshal(payload, into, pastMisfits)
 	if _, misfit := errors.AsType[*jsonv1.UnmarshalTypeError](err); err != nil && !misfit {
 		return fmt.Errorf("it is not valid JSON: %w", err)
 	}

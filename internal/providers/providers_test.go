@@ -109,6 +109,7 @@ func TestOutcomes(t *testing.T) {
 		{"telnyx", telnyx("call_rejected", "603"), pb.Status_BUSY, 0, ""},
 		{"telnyx", telnyx("gremlins", "200"), pb.Status_TRANSCRIBING, 0, "reason"},
 		{"retell", retell(`"disconnection_reason":"dial_busy","duration_ms":9000`), pb.Status_BUSY, 0, ""},
+		{"retell", retell(`"latency":[1],"transcript_object":[7,{"words":{}},{"words":[1,{}]}],"disconnection_reason":"user_hangup"`), pb.Status_COMPLETED, 9, ""},
 		{"retell", retell(`"disconnection_reason":"error_new_kind"`), pb.Status_FAILED, 9, ""},
 		{"retell", retell(`"disconnection_reason":"user_hangup","call_status":"not_connected"`), pb.Status_NO_ANSWER, 0, ""},
 		{"retell", retell(`"disconnection_reason":"gremlins"`), pb.Status_TRANSCRIBING, 9, "reason"},

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/callfold/callfold/internal/call"
@@ -37,6 +38,8 @@ type retellCall struct {
 	WithTools    []struct {
 		Role scalar `json:"role"`
 		Name scalar `json:"name"`
+		// Words is named only because a scalar passes over a list faster than an unknown member does.
+		Words scalar `json:"words"`
 	} `json:"transcript_with_tool_calls"`
 	Metadata  jsontext.Value `json:"metadata"`
 	Collected jsontext.Value `json:"collected_dynamic_variables"`
@@ -64,12 +67,36 @@ type retellCall struct {
 }
 
 type retellUtterance struct {
-	Role    scalar `json:"role"`
-	Content scalar `json:"content"`
-	// Only the first word is read, for its offset in seconds.
-	Words [1]struct {
-		Start scalar `json:"start"`
-	} `json:"words"`
+	Role    scalar    `json:"role"`
+	Content scalar    `json:"content"`
+	Words   firstWord `json:"words"`
+}
+
+// firstWord passes over the rest of a list of words, which is most of a long call's payload.
+type firstWord struct {
+	// offset is in seconds from the start of the call.
+	offset scalar
+}
+
+func (w *firstWord) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if dec.PeekKind() != '[' {
+		return dec.SkipValue()
+	}
+	_, err := dec.ReadToken()
+	if err == nil && dec.PeekKind() == '{' {
+		var word struct {
+			Start scalar `json:"start"`
+		}
+		err = json.UnmarshalDecode(dec, &word)
+		w.offset = word.Start
+	}
+	for err == nil && dec.PeekKind() != ']' {
+		_, err = dec.ReadValue()
+	}
+	if err == nil {
+		_, err = dec.ReadToken()
+	}
+	return err
 }
 
 var retellEndings = map[scalar]ending{
@@ -163,7 +190,7 @@ func (c *retellCall) ending(d *draft) ending {
 func (c *retellCall) conversation(d *draft, start, end time.Time) {
 	for _, u := range c.Utterances {
 		var at time.Time
-		if offset, ok := u.Words[0].Start.number(); ok && !start.IsZero() {
+		if offset, ok := u.Words.offset.number(); ok && !start.IsZero() {
 			at = d.believable(start.Add(span(offset)))
 		}
 		d.say(clip(string(u.Role), call.MaxIDBytes), u.Content, at)
