@@ -30,8 +30,9 @@ func newREST() *runtime.ServeMux {
 		runtime.WithUnescapingMode(runtime.UnescapingModeAllExceptReserved), // ids may hold %2F
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }),
 		runtime.WithDisablePathLengthFallback(),
-		runtime.WithForwardResponseOption(func(_ context.Context, w http.ResponseWriter, m proto.Message) error {
-			if m == nil { // a stream has begun, and its client waits for the headers
+		runtime.WithForwardResponseOption(func(ctx context.Context, w http.ResponseWriter, m proto.Message) error {
+			// A stream has begun, and its client waits for the headers. One that was refused has none.
+			if md, _ := runtime.ServerMetadataFromContext(ctx); m == nil && len(md.HeaderMD) > 0 {
 				w.Header().Set("Content-Type", "application/json")
 				return http.NewResponseController(w).Flush()
 			}
