@@ -32,7 +32,7 @@ type Config struct {
 	RejectedTopic string   `env:"REJECTED_TOPIC" default:"callfold-rejected" help:"Where bad records are set aside."`
 
 	TLS      bool   `env:"TLS" help:"Connect with TLS. Each of the three files implies it."`
-	CAFile   string `env:"CA_FILE" placeholder:"FILE" help:"Trust these authorities (PEM) instead of the system's."`
+	CAFile   string `name:"ca-file" env:"CA_FILE" placeholder:"FILE" help:"Trust these authorities (PEM) instead of the system's."`
 	CertFile string `env:"CERT_FILE" placeholder:"FILE" help:"A client certificate (PEM)."`
 	KeyFile  string `env:"KEY_FILE" placeholder:"FILE" help:"The client certificate's key (PEM)."`
 

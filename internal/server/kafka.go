@@ -1,8 +1,25 @@
 package server
 
-import "context"
+import (
+	"context"
+	"log/slog"
 
-// KafkaConfig has no settings yet.
-type KafkaConfig struct{}
+	"github.com/callfold/callfold/internal/kafka"
+)
 
-func (s *Server) addKafka(context.Context) error { return nil }
+// KafkaConfig names the topics to read reports from, if any.
+type KafkaConfig struct {
+	kafka.Config `embed:"" prefix:"kafka-" envprefix:"CALLFOLD_KAFKA_"`
+}
+
+func (s *Server) addKafka(context.Context) error {
+	if !s.Config.Kafka.Enabled() {
+		return nil
+	}
+	source, err := kafka.New(s.Config.Kafka.Config, s.Ingest.Report, slog.Default())
+	if err != nil {
+		return err
+	}
+	s.jobs = append(s.jobs, source.Run)
+	return nil
+}
