@@ -71,7 +71,7 @@ func (s *scripted) received() [][]*pb.Report {
 	return slices.Clone(s.batches)
 }
 
-func connect(t *testing.T, s *scripted, config client.Config, options ...grpc.ServerOption) *client.Client {
+func connect(t testing.TB, s *scripted, config client.Config, options ...grpc.ServerOption) *client.Client {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
