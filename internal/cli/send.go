@@ -77,12 +77,7 @@ func (c *sendCommand) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 	if err := s.send(ctx, sender, in); err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.lastAnswered == 0 {
-			return err
-		}
-		return fmt.Errorf("%s; lines up to %d were sent, and later ones may not have been", explain(err), s.lastAnswered)
+		return s.stoppedBy(err)
 	}
 	if c.Wait {
 		if err := s.calls.flush(ctx, ingest); err != nil {
@@ -98,15 +93,25 @@ func greet(ctx context.Context, ingest pb.IngestServiceClient) error {
 	defer cancel()
 	_, err := ingest.Report(ctx, new(pb.ReportRequest))
 	switch s := status.Convert(err); {
-	case len(s.Details()) > 0:
-		return nil // the server is there, and asks for a retry
+	case err == nil, len(s.Details()) > 0: // with details, the server is there and asks for a retry
+		return nil
 	case s.Code() == codes.Unauthenticated, s.Code() == codes.PermissionDenied:
 		return fmt.Errorf("%s; set CALLFOLD_API_KEY (with --tenant, CALLFOLD_PLATFORM_KEY) to a key from `callfold keys create`", s.Message())
 	case s.Code() == codes.DeadlineExceeded, s.Code() == codes.Unimplemented:
 		return errors.New("no callfold server answers there; CALLFOLD_ADDR must be its gRPC address")
 	default:
-		return err
+		return errors.New(explain(err))
 	}
+}
+
+// stoppedBy says how far the file got.
+func (s *fileSender) stoppedBy(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lastAnswered == 0 {
+		return errors.New(explain(err))
+	}
+	return fmt.Errorf("%s; lines up to %d were sent, and later ones may not have been", explain(err), s.lastAnswered)
 }
 
 func (s *fileSender) summarize(out io.Writer) error {
