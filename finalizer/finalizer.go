@@ -30,6 +30,8 @@ type Options struct {
 // Stats counts what one process has done.
 type Stats struct {
 	Inserted, Updated, Shipped atomic.Int64
+	// SetAside counts the tries at which a call could not be stored.
+	SetAside atomic.Int64
 }
 
 // Finalizer writes calls and ships facts.
@@ -59,12 +61,11 @@ func (f *Finalizer) Run(ctx context.Context) error {
 		for shard := writer; shard < call.Shards; shard += f.opts.Writers {
 			shards = append(shards, shard)
 		}
-		g.Go(func() error {
-			return repeat(ctx, "writing calls", f.opts.Interval, nil, func(ctx context.Context) (bool, error) { return f.writeDue(ctx, shards) })
-		})
+		g.Go(func() error { return repeat(ctx, "writing calls", f.opts.Interval, nil, f.writer(shards)) })
 	}
 	g.Go(func() error { return repeat(ctx, "shipping facts", shipPoll, f.wrote, f.ship) })
-	g.Go(func() error { return repeat(ctx, "recalling open calls", recallEvery, nil, f.recall) })
+	g.Go(func() error { return repeat(ctx, "recalling open calls", recallEvery, nil, f.recaller()) })
+	g.Go(func() error { return repeat(ctx, "freeing stalled locks", stepTimeout/2, nil, f.evict) })
 	return g.Wait()
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/problem"
 	"github.com/callfold/callfold/statecache"
 )
 
@@ -30,6 +31,7 @@ func (f *Finalizer) Flush(ctx context.Context, keys []call.Key) error {
 		seen[k] = true
 		return repeated
 	})
+	var refused []call.Key
 	for chunk := range slices.Chunk(keys, batchCalls) {
 		now := f.opts.Now()
 		entries, err := f.cache.Read(ctx, chunk)
@@ -37,19 +39,26 @@ func (f *Finalizer) Flush(ctx context.Context, keys []call.Key) error {
 			return err
 		}
 		entries = slices.DeleteFunc(entries, func(e statecache.Entry) bool { return !e.Pending() })
-		if err := f.write(ctx, entries, now, true); err != nil {
+		aside, err := f.write(ctx, entries, now, true)
+		if err != nil {
 			return err
 		}
+		refused = append(refused, aside...)
 	}
 	// Whoever wrote these calls has committed by now, so their facts are in the outbox or past it.
 	mark, err := f.store.Outbox(ctx)
 	if err != nil {
 		return err
 	}
-	return until(ctx, func() (bool, error) {
+	err = until(ctx, func() (bool, error) {
 		outbox, err := f.store.Outbox(ctx)
 		return outbox.First == 0 || outbox.First > mark.Last, err
 	})
+	if err == nil && len(refused) > 0 {
+		return problem.New(problem.Conflict, "%d of these calls, among them %q, could not be stored and are set aside; `callfold set-aside list` says why",
+			len(refused), refused[0].ID)
+	}
+	return err
 }
 
 func until(ctx context.Context, done func() (bool, error)) error {

@@ -2,6 +2,8 @@ package finalizer
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -10,25 +12,68 @@ import (
 	"github.com/callfold/callfold/statecache"
 )
 
-const (
-	// batchCalls bounds one transaction, and with it how long shard locks are held.
-	batchCalls = 2048
-	// unreadableDelay is how long a log that cannot be read is left before the next try.
-	unreadableDelay = time.Minute
-)
+// batchCalls bounds one transaction, and with it how long shard locks are held.
+const batchCalls = 2048
 
-func (f *Finalizer) writeDue(ctx context.Context, shards []int) (more bool, err error) {
-	now := f.opts.Now()
-	entries, more, err := f.cache.Claim(ctx, shards, now, batchCalls/len(shards))
-	if err != nil || len(entries) == 0 {
-		return false, err
+// writer returns a step that writes the shards' due calls.
+func (f *Finalizer) writer(shards []int) func(context.Context) (more bool, err error) {
+	most := batchCalls / len(shards)
+	limit := most
+	return func(ctx context.Context) (bool, error) {
+		now := f.opts.Now()
+		entries, more, err := f.cache.Claim(ctx, shards, now, limit)
+		if err == nil && len(entries) > 0 {
+			_, err = f.write(ctx, entries, now, false)
+		}
+		if ctx.Err() != nil {
+			// Large rows or a slow trigger could make the same batch run out of time for ever.
+			limit = max(limit/8, 1)
+		} else if err == nil {
+			limit = min(2*limit, most)
+		}
+		return more, err
 	}
-	return more, f.write(ctx, entries, now, false)
 }
 
 // write stores those of the calls that the policy wants stored, and then tells Redis. If it fails in
-// between, the logs are folded into their rows again, which changes nothing.
-func (f *Finalizer) write(ctx context.Context, entries []statecache.Entry, now time.Time, hurry bool) error {
+// between, the logs are folded into their rows again, which changes nothing. Calls that cannot be
+// stored are found by halving, set aside and returned.
+func (f *Finalizer) write(ctx context.Context, entries []statecache.Entry, now time.Time, hurry bool) (aside []call.Key, err error) {
+	settlements, err := f.decideAndStore(ctx, entries, now, hurry)
+	switch {
+	case err == nil:
+	case !errors.Is(err, errUnfoldable) && !errors.Is(err, records.ErrRefused):
+		return nil, err
+	case len(entries) == 1:
+		settlements = []statecache.Settlement{{Entry: &entries[0], Refusal: err}}
+	default:
+		if aside, err = f.write(ctx, entries[:len(entries)/2], now, hurry); err != nil {
+			return nil, err
+		}
+		others, err := f.write(ctx, entries[len(entries)/2:], now, hurry)
+		return append(aside, others...), err
+	}
+	for i := range settlements {
+		if s := &settlements[i]; s.Refusal != nil {
+			// The reason is left out of the log, since a trigger's message may quote the row.
+			slog.Error("set a call aside; `callfold set-aside list` says why", "tenant", s.Entry.Key.Tenant, "call_id", s.Entry.Key.ID)
+			f.Stats.SetAside.Add(1)
+			aside = append(aside, s.Entry.Key)
+		}
+	}
+	return aside, f.cache.Settle(ctx, settlements, now)
+}
+
+var errUnfoldable = errors.New("the call cannot be folded")
+
+// decideAndStore is one transaction. A call whose log cannot be read is left out of it.
+func (f *Finalizer) decideAndStore(ctx context.Context, entries []statecache.Entry, now time.Time, hurry bool) (_ []statecache.Settlement, err error) {
+	defer func() {
+		// The call stays due, so a panic would end every process that took it up, again and again.
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%w: %v", errUnfoldable, fault)
+		}
+	}()
 	settlements := make([]statecache.Settlement, len(entries))
 	readable := make([]*statecache.Settlement, 0, len(entries))
 	w := records.Write{Now: now, Due: now, Configs: f.cache.Configs}
@@ -36,8 +81,7 @@ func (f *Finalizer) write(ctx context.Context, entries []statecache.Entry, now t
 		e, s := &entries[i], &settlements[i]
 		log, err := e.Log()
 		if *s = (statecache.Settlement{Entry: e, Log: log}); err != nil {
-			slog.Error("leaving a call in Redis", "tenant", e.Key.Tenant, "call_id", e.Key.ID, "error", err)
-			s.Decision.Wake = now.Add(unreadableDelay)
+			s.Refusal = fmt.Errorf("reading its log in Redis: %w", err)
 			continue
 		}
 		readable, w.Keys = append(readable, s), append(w.Keys, e.Key)
@@ -54,12 +98,12 @@ func (f *Finalizer) write(ctx context.Context, entries []statecache.Entry, now t
 	}
 	written, err := f.store.Write(ctx, w)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	f.Stats.Inserted.Add(int64(written.Inserted))
 	f.Stats.Updated.Add(int64(written.Updated))
 	if written.Facts > 0 {
 		f.wakeShipper()
 	}
-	return f.cache.Settle(ctx, settlements, now)
+	return settlements, nil
 }

@@ -16,7 +16,7 @@ const compactBytes = 128 << 10
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Append adds reports to their calls' logs. When it returns nil they are as durable as Redis makes them.
+// Append adds reports to their calls' logs. When it returns nil they are as durable as Options.Durability says.
 // After an error some may have been added, and adding them again changes no call.
 func (c *Cache) Append(ctx context.Context, reports []call.Report) error {
 	if len(reports) == 0 {
@@ -47,23 +47,28 @@ func (c *Cache) Append(ctx context.Context, reports []call.Report) error {
 		}
 		invocations = append(invocations, in)
 	}
-	_, err := c.run(ctx, appendScript, invocations)
+	var err error
+	if c.opts.Durability == Replica {
+		err = c.runReplicated(ctx, appendScript, invocations)
+	} else {
+		_, err = c.run(ctx, appendScript, invocations)
+	}
 	*pooled = buf
 	buffers.Put(pooled)
 	return err
 }
 
 // Recall makes stored calls that have no outcome live and due, whether or not Redis still knows them.
-func (c *Cache) Recall(ctx context.Context, records []*call.Record, now time.Time) error {
+func (c *Cache) Recall(ctx context.Context, phases map[call.Key]pb.Status, now time.Time) error {
 	var byShard [call.Shards]*invocation
-	for _, r := range records {
-		shard := r.Key.Shard()
+	for key, phase := range phases {
+		shard := key.Shard()
 		if byShard[shard] == nil {
 			byShard[shard] = c.appending(shard, 0, now, nil)
 		}
 		in := byShard[shard]
-		in.keys = append(in.keys, c.shards[shard].log(r.Key))
-		in.args = append(in.args, appendSignal(nil, r.Status(), now), "")
+		in.keys = append(in.keys, c.shards[shard].log(key))
+		in.args = append(in.args, appendSignal(nil, phase, now), "")
 	}
 	_, err := c.run(ctx, appendScript, slices.DeleteFunc(byShard[:], func(in *invocation) bool { return in == nil }))
 	return err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,7 +20,10 @@ import (
 
 // Options configures a Cache.
 type Options struct {
+	// URL starts with redis:// or rediss://, or for Redis Cluster with redis+cluster:// or rediss+cluster://.
 	URL string
+	// Durability is what an acknowledgement rests on. The zero value is AOF.
+	Durability Durability
 	// Prefix starts every key, so that deployments can share a Redis.
 	Prefix string
 	Policy call.Policy
@@ -41,16 +45,14 @@ func Open(opts Options) (*Cache, error) {
 	if strings.ContainsAny(opts.Prefix, "{}") {
 		return nil, errors.New("the Redis key prefix cannot hold { or }")
 	}
-	parsed, err := redis.ParseURL(opts.URL)
+	client, err := newClient(opts.URL)
 	if bad, ok := errors.AsType[*url.Error](err); ok {
 		err = bad.Err // the rest repeats the URL, password and all
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the Redis URL: %w", err)
 	}
-	parsed.Protocol = 2 // callfold needs nothing of RESP3, whose push handling costs a system call a command
-	parsed.ContextTimeoutEnabled = true
-	c := &Cache{opts: opts, redis: redis.NewClient(parsed), owner: rand.Text()}
+	c := &Cache{opts: opts, redis: client, owner: rand.Text()}
 	for shard := range c.shards {
 		c.shards[shard] = newShardKeys(opts.Prefix, shard)
 	}
@@ -60,8 +62,19 @@ func Open(opts Options) (*Cache, error) {
 // Close closes the connections.
 func (c *Cache) Close() error { return c.redis.Close() }
 
-// Ping reports whether Redis answers.
-func (c *Cache) Ping(ctx context.Context) error { return failure(c.redis.Ping(ctx).Err()) }
+// Ping reports whether Redis answers: in a cluster, any primary, since the others' shards can still take reports.
+func (c *Cache) Ping(ctx context.Context) error {
+	var answered atomic.Bool
+	err := c.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
+		err := node.Ping(ctx).Err()
+		answered.CompareAndSwap(false, err == nil)
+		return err
+	})
+	if answered.Load() {
+		return nil
+	}
+	return failure(err)
+}
 
 // failure tells a caller what to do about an error from Redis.
 func failure(err error) error {

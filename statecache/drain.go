@@ -13,8 +13,12 @@ import (
 	"github.com/callfold/callfold/internal/call"
 )
 
-// leaseTime is how long a dead finalizer keeps others off a shard.
-const leaseTime = 2 * time.Second
+const (
+	// leaseTime is how long a dead finalizer keeps others off a shard.
+	leaseTime = 2 * time.Second
+	// claimBytes is where a claim stops taking one shard's logs, which bounds a finalizer's memory.
+	claimBytes = 2 << 20
+)
 
 // Claim reads up to limit due calls from each of the shards, and says whether any shard may have more.
 // It removes nothing: a call stays due until it is settled.
@@ -28,17 +32,35 @@ func (c *Cache) Claim(ctx context.Context, shards []int, now time.Time, limit in
 	if err != nil {
 		return nil, false, err
 	}
-	for _, reply := range replies {
+	var claimed [][]Entry
+	var sizing []*invocation
+	for i, reply := range replies {
 		due, err := reply.StringSlice()
 		if err != nil {
 			return nil, false, fmt.Errorf("reading due calls: %w", err)
 		}
+		if len(due) == 0 {
+			continue
+		}
 		more = more || len(due) == 2*limit
+		list, in := make([]Entry, 0, len(due)/2), &invocation{args: []any{claimBytes}}
 		for pair := range slices.Chunk(due, 2) {
 			key, _, _ := call.ParseKey(pair[0])
 			at, _ := strconv.ParseFloat(pair[1], 64)
-			entries = append(entries, Entry{Key: key, Due: time.UnixMilli(int64(at))})
+			list = append(list, Entry{Key: key, Due: time.UnixMilli(int64(at))})
+			in.keys = append(in.keys, c.shards[shards[i]].logPrefix+pair[0])
 		}
+		claimed, sizing = append(claimed, list), append(sizing, in)
+	}
+	if replies, err = c.run(ctx, fitScript, sizing); err != nil {
+		return nil, false, err
+	}
+	for i, reply := range replies {
+		fit, err := reply.Int()
+		if err != nil {
+			return nil, false, fmt.Errorf("sizing due calls: %w", err)
+		}
+		entries, more = append(entries, claimed[i][:fit]...), more || fit < len(claimed[i])
 	}
 	return entries, more, c.fill(ctx, entries)
 }
@@ -46,16 +68,18 @@ func (c *Cache) Claim(ctx context.Context, shards []int, now time.Time, limit in
 // A Settlement says what has become of an entry.
 type Settlement struct {
 	Entry *Entry
-	// Log is nil if the entry could not be read, and is then left as it is until Decision.Wake.
-	Log *call.Log
+	Log   *call.Log
 	// Decision has been carried out: if it says to write, the row is committed.
 	Decision call.Decision
+	// Refusal, if set, sets the call aside: its log stays as it is, and it is tried again later.
+	Refusal error
 }
 
 // Flags of lua/settle.lua.
 const (
 	flagKeep   = 1
 	flagNotify = 2
+	flagAside  = 4
 )
 
 // Settle removes from each log what its row now holds, and sets when the call is next due. readAt is a
@@ -84,7 +108,7 @@ func (c *Cache) Settle(ctx context.Context, settlements []Settlement, readAt tim
 	var invocations []*invocation
 	for shard, in := range byShard {
 		if in != nil {
-			in.keys = append(in.keys, c.shards[shard].lease)
+			in.keys = append(in.keys, c.shards[shard].aside, c.shards[shard].lease)
 			invocations = append(invocations, in)
 		}
 	}
@@ -100,8 +124,8 @@ func (s *Settlement) appendMeta(b []byte) (meta, replacement []byte) {
 	}
 	b = append(append(b, raw[3:11]...), raw[len(raw)-call.EntryTail:]...)
 	b = binary.BigEndian.AppendUint32(b, uint32(len(raw)))
-	if s.Log == nil {
-		return append(b, raw[1], raw[2], flagKeep), nil
+	if s.Refusal != nil {
+		return append(b, raw[1], raw[2], flagAside), []byte(s.Refusal.Error())
 	}
 
 	phase, row, flags := byte(phaseEnded), byte(rowEnded), byte(0)

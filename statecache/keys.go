@@ -17,6 +17,7 @@ type shardKeys struct {
 	configs    string // hash: config hash -> JSON, so that a campaign's calls share one copy
 	configUses string // hash: config hash -> log entries that name it
 	lease      string // string: the finalizer at work on the shard
+	aside      string // hash: call id -> when it was first set aside, a space, and why
 	logPrefix  string // followed by a call's id; string: a header and the call's log
 }
 
@@ -24,7 +25,7 @@ func newShardKeys(prefix string, shard int) shardKeys {
 	p := prefix + "{" + strconv.Itoa(shard) + "}:"
 	return shardKeys{
 		due: p + "due", live: p + "live", gauges: p + "gauges", attempts: p + "attempts",
-		configs: p + "configs", configUses: p + "config_uses", lease: p + "lease", logPrefix: p + "log:",
+		configs: p + "configs", configUses: p + "config_uses", lease: p + "lease", aside: p + "aside", logPrefix: p + "log:",
 	}
 }
 

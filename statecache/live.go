@@ -101,3 +101,36 @@ func (c *Cache) Gauges(ctx context.Context, tenant string) (map[string]map[pb.St
 	}
 	return gauges, nil
 }
+
+// CountLive returns how many calls are live, over all tenants.
+func (c *Cache) CountLive(ctx context.Context) (int64, error) {
+	return c.sum(ctx, func(pipe redis.Pipeliner, s *shardKeys) *redis.IntCmd { return pipe.ZCard(ctx, s.live) })
+}
+
+func (c *Cache) sum(ctx context.Context, count func(redis.Pipeliner, *shardKeys) *redis.IntCmd) (total int64, err error) {
+	var counts [call.Shards]*redis.IntCmd
+	pipe := c.redis.Pipeline()
+	for shard := range c.shards {
+		counts[shard] = count(pipe, &c.shards[shard])
+	}
+	_, err = pipe.Exec(ctx)
+	for _, n := range counts {
+		total += n.Val()
+	}
+	return total, failure(err)
+}
+
+// Known reports for each key whether Redis has its call, live or lately finished.
+func (c *Cache) Known(ctx context.Context, keys []call.Key) ([]bool, error) {
+	replies := make([]*redis.IntCmd, len(keys))
+	pipe := c.redis.Pipeline()
+	for i, key := range keys {
+		replies[i] = pipe.Exists(ctx, c.shards[key.Shard()].log(key))
+	}
+	_, err := pipe.Exec(ctx)
+	known := make([]bool, len(keys))
+	for i, reply := range replies {
+		known[i] = reply.Val() == 1
+	}
+	return known, failure(err)
+}

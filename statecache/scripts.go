@@ -19,6 +19,8 @@ var (
 	settleLua string
 	//go:embed lua/claim.lua
 	claimLua string
+	//go:embed lua/fit.lua
+	fitLua string
 )
 
 // With a #! line, a full Redis refuses a script before it starts, never halfway. Those that drain must run anyway.
@@ -26,6 +28,7 @@ var (
 	appendScript = newScript("#!lua\n" + commonLua + appendLua)
 	settleScript = newScript("#!lua flags=allow-oom\n" + commonLua + settleLua)
 	claimScript  = newScript("#!lua flags=allow-oom\n" + claimLua)
+	fitScript    = newScript("#!lua flags=no-writes\n" + fitLua)
 )
 
 type script struct{ source, hash string }

@@ -10,10 +10,12 @@ import (
 )
 
 const (
-	// groupReports is where a group stops taking more requests, which bounds how long one holds up the sink.
+	// A group stops taking more requests at either size, which bounds how long one holds up the sink.
 	groupReports = 4096
-	// maxGroups bounds the queue. Past it, waiting would only add to the delay.
-	maxGroups = 64
+	groupBytes   = 4 << 20
+	// The queue is full at either size. Past it, waiting would only add to the delay.
+	maxGroups     = 64
+	maxQueueBytes = 64 << 20
 	// commitTimeout frees the queue from a sink that has stalled.
 	commitTimeout = 10 * time.Second
 )
@@ -28,11 +30,13 @@ type Batcher struct {
 
 	mu       sync.Mutex
 	queue    []*group
+	bytes    int // in the queue
 	draining int
 }
 
 type group struct {
 	reports []call.Report
+	bytes   int
 	done    chan struct{}
 	err     error
 }
@@ -57,9 +61,16 @@ func (b *Batcher) Append(ctx context.Context, reports []call.Report) error {
 }
 
 func (b *Batcher) join(reports []call.Report) *group {
+	bytes := 0
+	for i := range reports {
+		bytes += weight(&reports[i])
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if n := len(b.queue); n == 0 || len(b.queue[n-1].reports) >= groupReports {
+	if b.bytes >= maxQueueBytes {
+		return nil
+	}
+	if n := len(b.queue); n == 0 || len(b.queue[n-1].reports) >= groupReports || b.queue[n-1].bytes >= groupBytes {
 		if n == maxGroups {
 			return nil
 		}
@@ -67,6 +78,8 @@ func (b *Batcher) join(reports []call.Report) *group {
 	}
 	g := b.queue[len(b.queue)-1]
 	g.reports = append(g.reports, reports...)
+	g.bytes += bytes
+	b.bytes += bytes
 	if b.draining < b.parallel {
 		b.draining++
 		go b.drain()
@@ -92,5 +105,27 @@ func (b *Batcher) next() *group {
 	}
 	g := b.queue[0]
 	b.queue[0], b.queue = nil, b.queue[1:]
+	b.bytes -= g.bytes
 	return g
+}
+
+// weight estimates the memory that a report holds. Measuring it exactly would cost as much as validating it.
+func weight(r *call.Report) int {
+	const base, item = 512, 128
+	m := r.Msg
+	n := base + len(m.Transcript) + len(m.Summary) + len(m.RecordingUrl) +
+		item*(len(m.Turns)+len(m.Events)+len(m.Labels)+len(m.Numbers)+len(m.Costs)+len(m.Clear))
+	for _, t := range m.Turns {
+		n += len(t.Text)
+	}
+	for _, e := range m.Events {
+		n += len(e.Text)
+	}
+	for _, label := range m.Labels {
+		n += len(label)
+	}
+	if r.Config != nil {
+		n += 2 * len(r.Config.JSON) // the decoded form is held too
+	}
+	return n
 }

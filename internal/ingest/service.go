@@ -3,9 +3,11 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,22 +37,26 @@ type Service struct {
 
 // Report takes one batch. A nil report is one that the caller's decoder has already rejected.
 func (s *Service) Report(ctx context.Context, req *pb.ReportRequest) (*pb.ReportResponse, error) {
-	accepted, res, err := s.accept(ctx, req.Reports)
+	accepted, res, err := s.accept(ctx, req)
 	if err != nil {
 		return nil, err
 	}
 	return s.commit(ctx, accepted, res)
 }
 
-func (s *Service) accept(ctx context.Context, reports []*pb.Report) ([]call.Report, *pb.ReportResponse, error) {
+func (s *Service) accept(ctx context.Context, req *pb.ReportRequest) ([]call.Report, *pb.ReportResponse, error) {
 	p, err := auth.Require(ctx, auth.Report)
 	if err != nil {
 		return nil, nil, err
 	}
+	now, reports := s.Now(), req.Reports
 	if len(reports) > call.MaxBatchReports {
 		return nil, nil, call.ErrBatchTooLong
 	}
-	now, res := s.Now(), new(pb.ReportResponse)
+	res, err := undecoded(req)
+	if err != nil {
+		return nil, nil, err
+	}
 	accepted := make([]call.Report, 0, len(reports))
 	for i, m := range reports {
 		if m == nil {
@@ -64,6 +70,7 @@ func (s *Service) accept(ctx context.Context, reports []*pb.Report) ([]call.Repo
 			accepted = append(accepted, r)
 		}
 	}
+	slices.SortFunc(res.Rejected, func(a, b *pb.Rejection) int { return cmp.Compare(a.GetIndex(), b.GetIndex()) })
 	s.Stats.Rejected.Add(int64(len(reports) - len(accepted)))
 	return accepted, res, nil
 }
@@ -146,7 +153,7 @@ func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers c
 			next <- answer{new(pb.ReportResponse), err}
 			return
 		}
-		accepted, res, err := s.accept(ctx, req.Reports)
+		accepted, res, err := s.accept(ctx, req)
 		if err != nil {
 			next <- answer{err: err}
 			return
@@ -176,4 +183,3 @@ func (s *Service) Flush(ctx context.Context, req *pb.FlushRequest) (*pb.FlushRes
 	}
 	return new(pb.FlushResponse), nil
 }
-

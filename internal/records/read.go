@@ -3,10 +3,12 @@ package records
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/callfold/callfold/internal/call"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 var (
@@ -15,6 +17,7 @@ var (
 		Brief: strings.ReplaceAll(statement("get_calls"), "{columns}", Brief.selected()),
 	}
 	lastAttempts = statement("last_attempts")
+	openCalls    = statement("open_calls")
 )
 
 // querier is a pool or a transaction.
@@ -75,4 +78,24 @@ func (s *Store) LastAttempts(ctx context.Context, keys []call.Key) ([]uint32, er
 	rows, _ := s.pool.Query(ctx, lastAttempts, tenants, ids)
 	attempts, err := pgx.CollectRows(rows, pgx.RowTo[uint32])
 	return attempts, failure("reading attempts", err)
+}
+
+// An OpenCall is a stored call that has no outcome.
+type OpenCall struct {
+	Key     call.Key
+	Phase   pb.Status
+	heardAt time.Time
+}
+
+// OpenCalls returns up to limit of them after the one given, or from the start for the zero value.
+// It reads plain columns only, so a damaged row does not hide the others.
+func (s *Store) OpenCalls(ctx context.Context, after OpenCall, limit int) ([]OpenCall, error) {
+	rows, _ := s.pool.Query(ctx, openCalls, after.heardAt, after.Key.ID, after.Key.Tenant, int32(after.Key.Attempt), limit)
+	open, err := pgx.CollectRows(rows, func(r pgx.CollectableRow) (c OpenCall, err error) {
+		var status string
+		err = r.Scan(&c.Key.Tenant, &c.Key.ID, &c.Key.Attempt, &status, &c.heardAt)
+		c.Phase = pb.Status(pb.Status_value[status])
+		return c, err
+	})
+	return open, failure("listing open calls", err)
 }

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -67,14 +66,14 @@ func scanRow(rows pgx.CollectableRow, first ...any) (*row, error) {
 		into = append(into, (*zeronull.Text)(f.Of(&columns)))
 	}
 	if err := rows.Scan(into...); err != nil {
-		return nil, err
+		return nil, damaged(*key, err)
 	}
 	r.record.HeardAt = heard.Time
 
 	var stored []storedTurn
 	if turns != nil {
 		if err := json.Unmarshal(turns, &stored); err != nil {
-			return nil, fmt.Errorf("the turns of call %q: %w: %w", key.ID, call.ErrCorrupt, err)
+			return nil, damaged(*key, err)
 		}
 	}
 	for _, t := range stored {
@@ -85,7 +84,7 @@ func scanRow(rows pgx.CollectableRow, first ...any) (*row, error) {
 		columns.Turns = append(columns.Turns, turn)
 	}
 	if err := r.record.ReadFold(string(fold), &columns); err != nil {
-		return nil, fmt.Errorf("call %q: %w", key.ID, err)
+		return nil, damaged(*key, err)
 	}
 	return r, nil
 }

@@ -2,10 +2,12 @@ package records
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/callfold/callfold/internal/call"
 )
@@ -60,6 +62,9 @@ func (s *Store) Write(ctx context.Context, w Write) (Written, error) {
 		c = plan(&w, stored, seq, secrets)
 		return c.apply(ctx, tx, &w)
 	})
+	if blamesRows(err) {
+		return Written{}, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
 	return Written{len(c.inserts), len(c.updates), len(c.facts)}, failure("writing calls", err)
 }
 
@@ -124,13 +129,15 @@ func (c *change) apply(ctx context.Context, tx pgx.Tx, w *Write) error {
 	if len(c.inserts) > 0 {
 		values := make([]any, 0, len(columns))
 		source := pgx.CopyFromSlice(len(c.inserts), func(i int) ([]any, error) { return c.inserts[i].values(values), nil })
-		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"callfold", "calls"}, columnNames, source); err != nil {
+		if n, err := tx.CopyFrom(ctx, pgx.Identifier{"callfold", "calls"}, columnNames, source); err != nil {
 			return err
+		} else if int(n) != len(c.inserts) {
+			return errSkipped
 		}
 	}
 	batch := new(pgx.Batch)
 	for _, r := range c.updates {
-		batch.Queue(updateCall, r.values(nil)...)
+		batch.Queue(updateCall, r.values(nil)...).Exec(wroteOne)
 	}
 	if len(c.facts) > 0 {
 		body, err := encodeFacts(c.facts)
@@ -140,4 +147,11 @@ func (c *change) apply(ctx context.Context, tx pgx.Tx, w *Write) error {
 		batch.Queue("INSERT INTO callfold.outbox (due_at, facts, body) VALUES ($1, $2, $3)", w.Due, len(c.facts), body)
 	}
 	return tx.SendBatch(ctx, batch).Close()
+}
+
+func wroteOne(tag pgconn.CommandTag) error {
+	if tag.RowsAffected() != 1 {
+		return errSkipped
+	}
+	return nil
 }

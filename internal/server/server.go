@@ -67,7 +67,9 @@ func (s *Server) openStores(context.Context) error {
 	if err := errors.Join(c.check(), err); err != nil {
 		return err
 	}
-	if s.Cache, err = statecache.Open(statecache.Options{URL: c.RedisURL, Prefix: c.RedisPrefix, Policy: policy, Marker: c.Writes.Marker}); err != nil {
+	if s.Cache, err = statecache.Open(statecache.Options{
+		URL: c.RedisURL, Prefix: c.RedisPrefix, Durability: c.Resilience.Durability, Policy: policy, Marker: c.Writes.Marker,
+	}); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.Cache.Close)

@@ -1,11 +1,22 @@
 -- Replaces exactly what was read of each log, and sets when the call is next due. A log that has
 -- been rewritten since it was read is left alone, and entries appended meanwhile stay.
--- KEYS after the logs: the shard's lease.
+-- KEYS after the logs: the shard's calls that are set aside, and its lease.
 -- ARGV after the common ones: 5 how long a finished call's marker stays (ms), 6 the lease's owner;
 --   then for each log: what was read and what to do (see meta below), the due score or nothing,
---   and the bytes that take the place of what was read.
+--   and the bytes that take the place of what was read or, with ASIDE, the reason.
 -- Returns 1.
-local KEEP, NOTIFY = 1, 2
+local KEEP, NOTIFY, ASIDE = 1, 2, 4
+local MINUTE, HOUR = 60000, 3600000
+local aside = KEYS[#KEYS - 1]
+local any_aside = call('EXISTS', aside) == 1
+
+-- set_aside waits as long again as the call has been failing, within bounds.
+local function set_aside(id, reason, grown)
+  local since = string.match(call('HGET', aside, id) or now, '^%d+')
+  call('HSET', aside, id, since .. ' ' .. reason)
+  local delay = grown and 0 or math.min(math.max(now - since, MINUTE), HOUR)
+  call('ZADD', KEYS[1], string.format('%d', now + delay), id)
+end
 
 local function release(hashes)
   for i = 1, #hashes, 32 do
@@ -18,7 +29,7 @@ local function release(hashes)
 end
 
 local arg = 7
-for k = FIRST_LOG, #KEYS - 1 do
+for k = FIRST_LOG, #KEYS - 2 do
   local key, meta, wake, replacement = KEYS[k], ARGV[arg], ARGV[arg + 1], ARGV[arg + 2]
   arg = arg + 3
   -- The tail is the last entry's time. After a failover, a log can have the same generation and other entries.
@@ -29,7 +40,17 @@ for k = FIRST_LOG, #KEYS - 1 do
 
   if header == '' then
     call('ZREM', KEYS[1], id)
+    if any_aside then call('HDEL', aside, id) end
+  elseif bit.band(flags, ASIDE) ~= 0 then
+    -- A log that is cut off inside its header has no generation to compare.
+    if #header < HEADER or sub(rest, 1, 8) == tail then set_aside(id, replacement, #rest > 8) end
+  elseif #header < HEADER then
+    -- Only a discard gets this far with such a log.
+    call('DEL', key)
+    call('ZREM', KEYS[1], id)
+    call('HDEL', aside, id)
   elseif sub(rest, 1, 8) == tail then
+    if any_aside then call('HDEL', aside, id) end
     local was, began = byte(header, 2), sub(header, 12)
     rest = sub(rest, 9)
     if rest ~= '' then
