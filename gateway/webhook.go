@@ -117,7 +117,7 @@ func (h *Webhooks) read(r *http.Request, provider providers.Provider, hook *auth
 
 	query := r.URL.Query()
 	opts := providers.Options{
-		Zone: hook.Location, Currency: hook.Currency, HangupOnly: hook.HangupOnly, CallID: query.Get("call_id"), Now: received,
+		Zone: hook.Location, Currency: hook.Currency, HangupOnly: hook.HangupOnly, CallID: query.Get("call_id"), Now: received, Live: true,
 		Unknown: func(kind string) { h.Unknown.WithLabelValues(provider.Name, kind).Inc() },
 	}
 	if text := query.Get("attempt"); text != "" {

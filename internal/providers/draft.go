@@ -22,6 +22,8 @@ type draft struct {
 	marks []*pb.Report
 	opts  Options
 	err   error
+	// unreadable is a time that was in no known form.
+	unreadable scalar
 }
 
 // reach notes a status at the given time or, if that is zero, at the payload's own.
@@ -175,6 +177,7 @@ func (d *draft) instant(s scalar, zone *time.Location) time.Time {
 		}
 	}
 	d.unknown("time", s)
+	d.unreadable = s
 	return time.Time{}
 }
 

@@ -15,7 +15,7 @@ import (
 
 var (
 	now   = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
-	india = providers.Options{Zone: time.FixedZone("IST", 19800), Now: now}
+	india = providers.Options{Zone: time.FixedZone("IST", 19800), Now: now, Live: true}
 )
 
 func lookup(t testing.TB, name string) providers.Provider {

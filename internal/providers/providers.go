@@ -26,6 +26,9 @@ type Options struct {
 	Attempt uint32
 	// HangupOnly reports a normal end as the hang-up, and leaves the outcome to another sender.
 	HangupOnly bool
+	// Live says that the payload was sent a moment ago, so that its receipt may stand in for a time
+	// that cannot be read. Otherwise such a time is an error.
+	Live bool
 	// Now bounds the times that are believed. Zero means the present.
 	Now time.Time
 	// Unknown, if set, hears of each "status", "reason" or "time" that was kept but not understood.
@@ -94,9 +97,17 @@ func (p Provider) Decode(payload []byte, opts Options) ([]*pb.Report, error) {
 	}
 	opts.Currency = cmp.Or(opts.Currency, "USD")
 	d := &draft{Report: &pb.Report{Provider: p.Name}, opts: opts}
-	err := p.decode(d, bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\uFEFF"))))
+	payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\uFEFF")))
+	// A form escapes its line breaks, and several read as one would mix their fields.
+	if !bytes.HasPrefix(payload, []byte("{")) && bytes.ContainsAny(payload, "\r\n") {
+		return nil, fmt.Errorf("%s payload: it holds a line break; give one payload a line, ending in LF or CRLF", p.Name)
+	}
+	err := p.decode(d, payload)
 	if errors.Is(err, errNotCallState) {
 		return nil, nil
+	}
+	if d.unreadable != "" && d.at.IsZero() && !opts.Live {
+		d.err = fmt.Errorf("the time %.64q is not in a form that the provider writes", d.unreadable)
 	}
 	if err = cmp.Or(err, d.err); err != nil {
 		return nil, fmt.Errorf("%s payload: %w", p.Name, err)

@@ -147,7 +147,7 @@ func TestOtherEventsAreIgnored(t *testing.T) {
 
 func TestForeignAndBrokenPayloadsAreErrors(t *testing.T) {
 	for _, name := range providers.Names() {
-		bad := []string{"", "hello", "[]", "{}"}
+		bad := []string{"", "hello", "[]", "{}", strings.Join(life(t, name)[:2], "\r")}
 		if first := life(t, name)[0]; first[0] == '{' {
 			bad = append(bad, first[:len(first)-3], first+first)
 		}
@@ -169,6 +169,13 @@ func TestZoneIsNeverGuessed(t *testing.T) {
 		if asked != p.NeedsZone {
 			t.Errorf("%s: asked for a zone: %v", name, asked)
 		}
+	}
+}
+
+func TestSavedPayloadNeedsAReadableTime(t *testing.T) {
+	_, err := lookup(t, "twilio").Decode([]byte("CallSid=c&CallStatus=busy&Timestamp=04.03.2026"), providers.Options{})
+	if err == nil || !strings.Contains(err.Error(), "04.03.2026") {
+		t.Errorf("got %v", err)
 	}
 }
 
