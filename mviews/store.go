@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"sync"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
@@ -26,6 +27,8 @@ type Store struct {
 	layout  layout
 	// conn writes and manages, and reader runs tenants' queries, so that they never hold up a shipment.
 	conn, reader clickhouse.Conn
+	// slots holds a semaphore for each tenant that has run a query.
+	slots sync.Map
 }
 
 // Open prepares a store on the database that a clickhouse://, http:// or https:// URL names. It does
