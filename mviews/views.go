@@ -97,8 +97,9 @@ func (s *Store) Views(ctx context.Context) (*Views, error) {
 // superseded returns the tables of a view's earlier definitions.
 func (vs *Views) superseded(v *metrics.View) (tables []string) {
 	family, _ := viewFamily(v)
+	current := vs.store.viewTable(v)
 	for table := range vs.built {
-		if strings.HasPrefix(table, family) && table != vs.store.viewTable(v) {
+		if strings.HasPrefix(table, family) && table != current {
 			tables = append(tables, table)
 		}
 	}
@@ -154,6 +155,8 @@ func (vs *Views) Status(v *metrics.View) *pb.View {
 // A Change is one step from the views that exist towards those that are wanted.
 type Change struct {
 	*pb.ViewChange
+	// Held marks a change that waits for a person: someone stopped the view, or its refreshes fail.
+	Held bool
 	view *metrics.View
 	drop []string
 }
@@ -164,12 +167,14 @@ func (vs *Views) Plan(wanted []*metrics.View) (changes []Change) {
 	for _, v := range wanted {
 		kept[v.Name+":"+v.Tenant] = true
 		if action, reason := vs.drift(v); action != "" {
-			changes = append(changes, Change{&pb.ViewChange{Name: v.Name, Tenant: v.Tenant, Action: action, Reason: reason}, v, vs.superseded(v)})
+			b := vs.built[vs.store.viewTable(v)]
+			held := b.status == "Disabled" || b.exception != ""
+			changes = append(changes, Change{&pb.ViewChange{Name: v.Name, Tenant: v.Tenant, Action: action, Reason: reason}, held, v, vs.superseded(v)})
 		}
 	}
 	for table, b := range vs.built {
 		if name, tenant := b.owner(); strings.HasPrefix(table, "view_") && !kept[b.comment] {
-			changes = append(changes, Change{&pb.ViewChange{Name: name, Tenant: tenant, Action: "drop", Reason: "no metric needs it"}, nil, []string{table}})
+			changes = append(changes, Change{&pb.ViewChange{Name: name, Tenant: tenant, Action: "drop", Reason: "no metric needs it"}, false, nil, []string{table}})
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })

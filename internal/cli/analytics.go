@@ -1,3 +1,59 @@
 package cli
 
-type analyticsCommands struct{}
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/callfold/callfold/proto/callfold/v1"
+)
+
+type analyticsCommands struct {
+	Query   queryCommand   `cmd:"" help:"Ask for metrics, by time and by dimensions."`
+	Funnel  funnelCommand  `cmd:"" help:"Show how many calls reached each status, and the time between."`
+	Compare compareCommand `cmd:"" help:"Say whether a rate differs between agent versions, languages or the like."`
+	Metrics metricsCommand `cmd:"" help:"List metrics, and define your own."`
+	Views   viewsCommand   `cmd:"" help:"Manage refreshable views."`
+}
+
+// selection holds the flags that pick calls for a question.
+type selection struct {
+	Where string `placeholder:"EXPR" help:"Only calls that meet a CEL condition, such as 'answered && region == \"IN-MH\"'."`
+	Since string `placeholder:"T" help:"Calls that started at or after a date, an RFC 3339 time or an age such as 7d."`
+	Until string `placeholder:"T" help:"Calls that started before this."`
+	TZ    string `name:"tz" placeholder:"ZONE" help:"The zone of dates and periods, such as Asia/Kolkata; UTC by default."`
+}
+
+// askMetrics makes one call to MetricsService.
+func askMetrics[Req, Res any](ctx context.Context, r *remote, method func(pb.MetricsServiceClient, context.Context, Req, ...grpc.CallOption) (Res, error), req Req) (res Res, err error) {
+	conn, err := r.dial()
+	if err != nil {
+		return res, err
+	}
+	defer conn.Close()
+	return method(pb.NewMetricsServiceClient(conn), ctx, req)
+}
+
+// sourced is an answer that says where it came from.
+type sourced interface {
+	GetSource() pb.Source
+	GetAsOf() *timestamppb.Timestamp
+	GetLiveCalls() uint32
+}
+
+func printSource(term *Terminal, res sourced) {
+	fmt.Fprintf(term.Err, "From %s, as of %s. Calls still live: %d.\n", res.GetSource(), res.GetAsOf().AsTime().Format(time.RFC3339), res.GetLiveCalls())
+}
+
+// noValue stands in a table for what is null or absent.
+const noValue = "-"
+
+func showShare(share *float64) string {
+	if share == nil {
+		return noValue
+	}
+	return fmt.Sprintf("%.1f%%", 100**share)
+}

@@ -134,7 +134,9 @@ type uses []field
 
 func (u uses) secret() bool { return slices.ContainsFunc(u, field.secret) }
 
-func (u uses) in(h home) bool { return slices.ContainsFunc(u, func(f field) bool { return f.home == h }) }
+func (u uses) in(h home) bool {
+	return slices.ContainsFunc(u, func(f field) bool { return f.home == h })
+}
 
 func (f field) info() *pb.FieldInfo {
 	return &pb.FieldInfo{Name: f.name, Definition: f.definition, Type: string(f.kind), InCounters: f.home != inFacts}

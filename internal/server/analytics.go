@@ -1,8 +1,34 @@
 package server
 
-import "context"
+import (
+	"context"
+	"errors"
+	"time"
 
-// AnalyticsConfig has no settings yet.
-type AnalyticsConfig struct{}
+	"github.com/callfold/callfold/internal/reads"
+	"github.com/callfold/callfold/mviews"
+)
 
-func (s *Server) addAnalytics(context.Context) error { return nil }
+// AnalyticsConfig limits queries, refreshes and custom metrics.
+type AnalyticsConfig struct {
+	QueryMemoryMiB   int64         `name:"query-memory-mib" env:"CALLFOLD_QUERY_MEMORY_MIB" default:"1024" help:"ClickHouse memory for one query, which spills to disk past a quarter of it."`
+	QueryTime        time.Duration `env:"CALLFOLD_QUERY_TIME" default:"30s" help:"How long one query may wait and run."`
+	RefreshMemoryMiB int64         `name:"refresh-memory-mib" env:"CALLFOLD_REFRESH_MEMORY_MIB" default:"2048" help:"ClickHouse memory for one refresh of a view."`
+	RefreshTime      time.Duration `env:"CALLFOLD_REFRESH_TIME" default:"10m" help:"How long one refresh of a view may run."`
+	TenantMetrics    int           `env:"CALLFOLD_TENANT_METRICS" default:"200" help:"Custom metrics that one tenant, or the platform, may define."`
+	TenantViews      int           `env:"CALLFOLD_TENANT_VIEWS" default:"10" help:"How many of those may be materialized."`
+}
+
+func (s *Server) addAnalytics(context.Context) error {
+	c := s.Config.Analytics
+	// To ClickHouse, 0 would mean no limit.
+	if min(c.QueryMemoryMiB, c.RefreshMemoryMiB) < 1 || min(c.QueryTime, c.RefreshTime) < time.Second {
+		return errors.New("--query-memory-mib and --refresh-memory-mib must be 1 or more, and --query-time and --refresh-time 1s or more")
+	}
+	s.Views.Limits = mviews.Limits{
+		QueryMemory: c.QueryMemoryMiB << 20, QueryTime: c.QueryTime, RefreshMemory: c.RefreshMemoryMiB << 20, RefreshTime: c.RefreshTime,
+	}
+	service := reads.NewMetrics(s.Calls, s.Store, s.Views, reads.Quotas{Metrics: c.TenantMetrics, Views: c.TenantViews}, time.Now)
+	s.jobs = append(s.jobs, service.KeepViews, service.KeepWatermarks)
+	return s.Gateway.ServeMetrics(service)
+}
