@@ -13,7 +13,7 @@ LIMIT {{.Limit}}
 
 {{/* Takes a factRange. Signed sums need no FINAL: a replaced revision and its retraction cancel. */}}
 {{define "facts in range" -}}
-(SELECT *, toDateTime(started_at, 'UTC') AS bucket FROM {{.Table}} {{if .Current}}FINAL{{end}} WHERE {{.Where}}{{if .Current}} AND sign > 0{{end}})
+(SELECT *, toStartOfFifteenMinutes(toDateTime(started_at, 'UTC')) AS bucket FROM {{.Table}} {{if .Current}}FINAL{{end}} WHERE {{.Where}}{{if .Current}} AND sign > 0{{end}})
 {{- end}}
 
 {{/* Takes a callCount. Counts by whole days, so it may count too many and never too few. */}}

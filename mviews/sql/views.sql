@@ -6,7 +6,7 @@ AS WITH (SELECT max(as_of) FROM {{.Table "watermarks"}}) AS watermark
 SELECT daily, tenant, period AS bucket, {{range .View.Keys}}{{.}}, {{end}}total AS n_calls,
     COLUMNS('^state_'), assumeNotNull(watermark) AS as_of
 FROM (
-    SELECT daily, tenant, if(daily, toStartOfDay(bucket), toStartOfFifteenMinutes(bucket)) AS period,
+    SELECT daily, tenant, if(daily, toStartOfDay(bucket), bucket) AS period,
         sum(n_calls) AS total, {{join .View.Aggregates ", "}}
     FROM ({{template "measures" .Facts}})
     ARRAY JOIN [false{{if .View.Daily}}, true{{end}}] AS daily
