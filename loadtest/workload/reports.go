@@ -19,6 +19,9 @@ func (c *Call) Len() int { return len(c.steps) }
 // SentAt is when report i is sent.
 func (c *Call) SentAt(i int) time.Time { return c.Queued.Add(c.steps[i].sent) }
 
+// Status is the status in report i, if it has one.
+func (c *Call) Status(i int) pb.Status { return c.steps[i].status }
+
 // Reports returns the call's reports in the order sent.
 func (c *Call) Reports() []*pb.Report {
 	reports := make([]*pb.Report, c.Len())
