@@ -84,6 +84,7 @@ func (s *site) check(ctx context.Context, sent *roster, run *PathRun) error {
 		return fmt.Errorf("reading the calls back: %w", err)
 	}
 	for id := range a.unseen {
+		a.want(id)
 		a.fault(&run.WrongCalls, "the call %s is missing", id)
 	}
 	if s.counters == nil {
@@ -104,9 +105,7 @@ func (a *audit) see(got *pb.Call) {
 		return
 	}
 	delete(a.unseen, got.CallId)
-	n, _ := workload.Number(got.CallId)
-	want := a.g.Call(n).Want()
-	a.add(want)
+	want := a.want(got.CallId)
 
 	if configs := [2]*structpb.Struct{want.AgentConfig, got.AgentConfig}; a.sameConfig[configs] || proto.Equal(configs[0], configs[1]) {
 		want.AgentConfig, got.AgentConfig, a.sameConfig[configs] = nil, nil, true
@@ -125,13 +124,17 @@ func (a *audit) see(got *pb.Call) {
 	a.fault(&a.run.WrongCalls, "the call %s has the wrong %v", got.CallId, fields)
 }
 
-func (a *audit) add(c *pb.Call) {
+// want returns a call as it should be, and adds it to the totals.
+func (a *audit) want(id string) *pb.Call {
+	n, _ := workload.Number(id)
+	c := a.g.Call(n).Want()
 	cost, _ := decimal.NewFromString(c.Cost) // none is 0
 	for rollup := range uint8(rollups) {
 		key := totalKey{rollup, c.Tenant, c.Status.String()}
 		t := a.totals[key]
 		a.totals[key] = total{t.calls + 1, t.turns + int64(len(c.Turns)), t.talk + int64(math.Round(c.GetTalkSeconds()*1e6)), t.cost + cost.Shift(6).IntPart()}
 	}
+	return c
 }
 
 // callsAGet keeps the answer to one BatchGetCalls, with its configs and turns, to a few megabytes.

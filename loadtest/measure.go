@@ -50,6 +50,10 @@ func (t *Trial) CDC(ctx context.Context, calls int, speed float64) (*Comparison,
 	if err := t.validate(calls); err != nil {
 		return nil, err
 	}
+	return t.cdc(ctx, calls, speed)
+}
+
+func (t *Trial) cdc(ctx context.Context, calls int, speed float64) (*Comparison, error) {
 	scaled := *t
 	for _, timer := range scaled.Policy.Timers() {
 		*timer.Value = max(time.Duration(float64(*timer.Value)/speed), time.Millisecond)
