@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -14,6 +15,7 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	_ "google.golang.org/grpc/encoding/gzip" // clients may compress
 	"google.golang.org/grpc/health"
@@ -33,6 +35,10 @@ type Options struct {
 	Authenticate func(ctx context.Context, header string) (*auth.Principal, error)
 	// Ready says why reports cannot be taken, if they cannot.
 	Ready func(context.Context) error
+	// TLS is for both listeners, and nil for plain text.
+	TLS *tls.Config
+	// Origins lists the sites whose pages may call the REST API.
+	Origins []string
 }
 
 // Gateway serves the services that are added to it.
@@ -72,6 +78,9 @@ func New(opts Options) (*Gateway, error) {
 		grpc.StreamInterceptor(g.interceptStream),
 	}
 	g.local = grpc.NewServer(shared...)
+	if opts.TLS != nil {
+		shared = append(shared, grpc.Creds(credentials.NewTLS(opts.TLS)))
+	}
 	g.public = grpc.NewServer(append(shared,
 		grpc.InitialWindowSize(flowWindow), grpc.InitialConnWindowSize(4*flowWindow), grpc.NumStreamWorkers(streamWorkers),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -88,7 +97,7 @@ func New(opts Options) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting REST to the services: %w", err)
 	}
-	g.mux.Handle("/v1/", g.rest)
+	g.mux.Handle("/v1/", allowOrigins(opts.Origins, g.rest))
 	g.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	g.mux.HandleFunc("GET /readyz", g.serveReady)
 	return g, nil
@@ -112,6 +121,9 @@ func (g *Gateway) Run(ctx context.Context, grpcListener, httpListener net.Listen
 		Handler:           http.MaxBytesHandler(g.mux, call.MaxBatchBytes),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
+	}
+	if g.opts.TLS != nil {
+		httpListener = tls.NewListener(httpListener, g.opts.TLS)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return unless(grpc.ErrServerStopped, g.public.Serve(grpcListener)) })

@@ -28,3 +28,10 @@ http:
     - {selector: callfold.v1.MetricsService.ApplyViews, post: "/v1/views:apply", body: "*"}
     - {selector: callfold.v1.MetricsService.ListViews, get: /v1/views}
     - {selector: callfold.v1.MetricsService.RefreshViews, post: "/v1/views:refresh", body: "*"}
+    - {selector: callfold.v1.AdminService.CreateKey, post: /v1/keys, body: "*"}
+    - {selector: callfold.v1.AdminService.ListKeys, get: /v1/keys}
+    - {selector: callfold.v1.AdminService.RevokeKey, delete: "/v1/keys/{id}"}
+    - {selector: callfold.v1.AdminService.CreateReadToken, post: /v1/tokens, body: "*"}
+    - {selector: callfold.v1.AdminService.CreateWebhook, post: /v1/webhooks, body: "*"}
+    - {selector: callfold.v1.AdminService.ListWebhooks, get: /v1/webhooks}
+    - {selector: callfold.v1.AdminService.RevokeWebhook, delete: "/v1/webhooks/{id}"}

@@ -140,6 +140,7 @@ func examples(t *testing.T, page string) string {
 }
 
 func TestDevAsAUserRunsIt(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	grpcurl, err := devstack.Program(t.Context(), devstack.Spec{Name: "grpcurl", Conda: "grpcurl", Brew: "grpcurl"}, io.Discard)
 	if err != nil {

@@ -4,14 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"log/slog"
+	"crypto/subtle"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
-	"golang.org/x/time/rate"
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
@@ -24,109 +20,115 @@ type KeySpec struct {
 	Tenant string
 	Scopes []Scope
 	Name   string
+	// ExpiresAt is nil for a key that lasts until it is revoked.
+	ExpiresAt *time.Time
+}
+
+// A key is this, its id, an underscore and its secret.
+const keyPrefix = "cf_"
+
+// KeyID returns the public part of a key.
+func KeyID(key string) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(key, keyPrefix), "_")
+	return id
 }
 
 // CreateKey stores a new key and returns it. Only its hash is kept, so it cannot be shown again.
-// A key is 130 random bits, which is why a fast hash is enough.
+// A key has 130 random bits, which is why a fast hash is enough.
 func CreateKey(ctx context.Context, store *records.Store, spec KeySpec, now time.Time) (string, error) {
 	if spec.Tenant != "" {
 		if err := call.CheckID("the tenant", spec.Tenant); err != nil {
 			return "", problem.New(problem.Invalid, "%s", err)
 		}
 	}
-	stored := records.APIKey{ID: strings.ToLower(rand.Text()[:10]), Tenant: spec.Tenant, Name: call.Clean(spec.Name), CreatedAt: now}
-	for _, s := range spec.Scopes {
+	switch {
+	case len(spec.Scopes) == 0:
+		return "", problem.New(problem.Invalid, "a key needs at least one of the scopes %v", Scopes)
+	case len(spec.Name) > call.MaxIDBytes:
+		return "", problem.New(problem.Invalid, "a key's name is at most %d bytes", call.MaxIDBytes)
+	case expired(spec.ExpiresAt, now):
+		return "", problem.New(problem.Invalid, "the key would have expired already")
+	}
+	stored := records.APIKey{
+		ID: strings.ToLower(rand.Text()[:10]), Tenant: spec.Tenant, Name: call.Clean(spec.Name), CreatedAt: now, ExpiresAt: spec.ExpiresAt,
+	}
+	for _, s := range slices.Compact(slices.Sorted(slices.Values(spec.Scopes))) {
 		if !slices.Contains(Scopes, s) {
-			return "", problem.New(problem.Invalid, "there is no scope %q; the scopes are %v", s, Scopes)
+			return "", problem.New(problem.Invalid, "there is no scope %.64q; the scopes are %v", s, Scopes)
 		}
 		stored.Scopes = append(stored.Scopes, string(s))
 	}
-	if len(stored.Scopes) == 0 {
-		return "", problem.New(problem.Invalid, "a key needs at least one of the scopes %v", Scopes)
-	}
-	key := "cf_" + stored.ID + "_" + rand.Text()
+	key := keyPrefix + stored.ID + "_" + rand.Text()
 	hash := sha256.Sum256([]byte(key))
 	stored.Hash = hash[:]
 	return key, store.AddKey(ctx, stored)
+}
+
+func expired(at *time.Time, now time.Time) bool { return at != nil && !at.After(now) }
+
+func scopesOf(names []string) (scopes []Scope) {
+	for _, name := range names {
+		scopes = append(scopes, Scope(name))
+	}
+	return scopes
 }
 
 // ReloadEvery bounds how long a revoked key goes on working.
 const ReloadEvery = 2 * time.Second
 
 // A Keyring checks keys against a copy in memory, so that reports are taken while PostgreSQL is down.
-type Keyring struct {
-	store *records.Store
-	keys  atomic.Pointer[map[[sha256.Size]byte]*Principal]
-	// An unknown key may have been made a moment ago, so it causes a reload, but only so often.
-	misses  *rate.Limiter
-	reloads singleflight.Group
+type Keyring struct{ *mirror[knownKey] }
+
+type knownKey struct {
+	holder Principal
+	hash   []byte
 }
 
 // NewKeyring loads the keys.
 func NewKeyring(ctx context.Context, store *records.Store) (*Keyring, error) {
-	k := &Keyring{store: store, misses: rate.NewLimiter(5, 20)}
-	return k, k.reload(ctx)
-}
-
-// Run keeps the copy fresh until ctx ends.
-func (k *Keyring) Run(ctx context.Context) error {
-	for tick, failing := time.Tick(ReloadEvery), false; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-		err := k.refresh(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("keeping the last copy of the API keys", "error", err)
-		}
-		failing = err != nil
-	}
-}
-
-// refresh runs one reload at a time, so that an older copy never replaces a newer.
-func (k *Keyring) refresh(ctx context.Context) error {
-	_, err, _ := k.reloads.Do("", func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ReloadEvery)
-		defer cancel()
-		return nil, k.reload(ctx)
-	})
-	return err
-}
-
-func (k *Keyring) reload(ctx context.Context) error {
-	stored, err := k.store.Keys(ctx)
-	if err != nil {
-		return err
-	}
-	keys := make(map[[sha256.Size]byte]*Principal, len(stored))
-	for _, key := range stored {
-		if key.RevokedAt == nil {
-			p := &Principal{KeyID: key.ID, Tenant: key.Tenant}
-			for _, s := range key.Scopes {
-				p.Scopes = append(p.Scopes, Scope(s))
+	m, err := newMirror(ctx, "API keys", func(ctx context.Context) (map[digest]*knownKey, error) {
+		stored, err := store.Keys(ctx, "")
+		keys := make(map[digest]*knownKey, len(stored))
+		for _, k := range stored {
+			if k.RevokedAt == nil {
+				keys[sha256.Sum256([]byte(k.ID))] = &knownKey{
+					Principal{KeyID: k.ID, Tenant: k.Tenant, Scopes: scopesOf(k.Scopes), ExpiresAt: k.ExpiresAt}, k.Hash,
+				}
 			}
-			keys[[sha256.Size]byte(key.Hash)] = p
 		}
-	}
-	k.keys.Store(&keys)
-	return nil
+		return keys, err
+	})
+	return &Keyring{m}, err
 }
 
-// Authenticate returns the holder of the key in an Authorization header.
+var errBadKey = problem.New(problem.Unauthenticated, "the API key is unknown, expired or revoked; `callfold keys create` makes one")
+
+// Authenticate returns the holder of the key or read token in an Authorization header.
 func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, error) {
 	scheme, key, _ := strings.Cut(header, " ")
-	if key = strings.TrimSpace(key); !strings.EqualFold(scheme, "Bearer") || key == "" {
+	switch key = strings.TrimSpace(key); {
+	case !strings.EqualFold(scheme, "Bearer") || key == "":
 		return nil, errNoKey
+	case strings.HasPrefix(key, tokenPrefix):
+		return k.openToken(ctx, key, time.Now())
+	case !strings.HasPrefix(key, keyPrefix):
+		return nil, errBadKey
 	}
-	hash := sha256.Sum256([]byte(key))
-	// Twice, since the first may join a reload that began before the key was made.
-	for reloads := 0; ; reloads++ {
-		if p := (*k.keys.Load())[hash]; p != nil {
-			return p, nil
-		}
-		if reloads == 2 || !k.misses.Allow() || k.refresh(ctx) != nil {
-			return nil, problem.New(problem.Unauthenticated, "the API key is unknown, expired or revoked; `callfold keys create` makes one")
-		}
+	known, err := k.current(ctx, KeyID(key), time.Now())
+	if err != nil {
+		return nil, err
 	}
+	if hash := sha256.Sum256([]byte(key)); subtle.ConstantTimeCompare(hash[:], known.hash) != 1 {
+		return nil, errBadKey
+	}
+	return &known.holder, nil
+}
+
+// current returns the key with this id, unless it is revoked or has expired.
+func (k *Keyring) current(ctx context.Context, id string, now time.Time) (*knownKey, error) {
+	known, err := k.find(ctx, id)
+	if err == nil && (known == nil || expired(known.holder.ExpiresAt, now)) {
+		err = errBadKey
+	}
+	return known, err
 }

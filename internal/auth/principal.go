@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
@@ -32,6 +33,8 @@ type Principal struct {
 	// Tenant is empty for a platform key, which acts for every tenant.
 	Tenant string
 	Scopes []Scope
+	// ExpiresAt is nil for a key that lasts until it is revoked.
+	ExpiresAt *time.Time
 }
 
 // Platform reports whether the principal acts for every tenant.
@@ -92,11 +95,20 @@ func With(ctx context.Context, p *Principal) context.Context {
 	return context.WithValue(ctx, principalKey{}, p)
 }
 
-// Require returns the context's principal if it holds the scope.
-func Require(ctx context.Context, s Scope) (*Principal, error) {
+// Holder returns the context's principal, whatever its scopes.
+func Holder(ctx context.Context) (*Principal, error) {
 	p, ok := ctx.Value(principalKey{}).(*Principal)
 	if !ok {
 		return nil, errNoKey
+	}
+	return p, nil
+}
+
+// Require returns the context's principal if it holds the scope.
+func Require(ctx context.Context, s Scope) (*Principal, error) {
+	p, err := Holder(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if !p.Has(s) {
 		return nil, problem.New(problem.Denied, "this key lacks the scope %q", s)

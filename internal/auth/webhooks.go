@@ -30,6 +30,9 @@ func CreateWebhook(ctx context.Context, store *records.Store, settings records.W
 	if err := checkWebhook(&settings, secret); err != nil {
 		return "", "", problem.New(problem.Invalid, "%s", err)
 	}
+	if expired(settings.ExpiresAt, now) {
+		return "", "", problem.New(problem.Invalid, "the webhook would have expired already")
+	}
 	token := rand.Text()
 	seal, err := sealOf(token)
 	if err != nil {
@@ -95,15 +98,6 @@ func checkWebhook(s *records.WebhookSettings, secret string) error {
 	return provider.CheckSecret(secret)
 }
 
-// ListWebhooks returns a tenant's webhooks, or all if tenant is empty, without what guards them.
-func ListWebhooks(ctx context.Context, store *records.Store, tenant string) ([]records.Webhook, error) {
-	webhooks, err := store.Webhooks(ctx, tenant)
-	for i := range webhooks {
-		webhooks[i].TokenHash, webhooks[i].SealedSecret = nil, nil
-	}
-	return webhooks, err
-}
-
 // RevokeWebhook stops a webhook within ReloadEvery. Unless tenant is empty, it must be that tenant's.
 func RevokeWebhook(ctx context.Context, store *records.Store, tenant, id string, now time.Time) error {
 	found, err := store.RevokeWebhook(ctx, tenant, call.Clean(id), now)
@@ -157,8 +151,8 @@ func (ws *Webhooks) Open(ctx context.Context, provider, token string) (Webhook, 
 	if err != nil {
 		return Webhook{}, err
 	}
-	if found == nil || found.Provider != provider {
-		return Webhook{}, problem.New(problem.NotFound, "this webhook is unknown or revoked; `callfold webhooks create` makes one")
+	if found == nil || found.Provider != provider || expired(found.ExpiresAt, time.Now()) {
+		return Webhook{}, problem.New(problem.NotFound, "this webhook is unknown, expired or revoked; `callfold webhooks create` makes one")
 	}
 	seal, err := sealOf(token)
 	if err != nil {

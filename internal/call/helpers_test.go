@@ -26,7 +26,9 @@ var (
 	received = calltest.Base.Add(time.Hour)
 )
 
-func report(seconds float64, fields string) *pb.Report { return calltest.Report(key.ID, seconds, fields) }
+func report(seconds float64, fields string) *pb.Report {
+	return calltest.Report(key.ID, seconds, fields)
+}
 
 func logAt(t rapid.TB, at time.Time, reports ...*pb.Report) *call.Log {
 	t.Helper()

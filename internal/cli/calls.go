@@ -106,11 +106,18 @@ func parseInstant(flag, text string, zone *time.Location, now time.Time) (*times
 			return timestamppb.New(t), nil
 		}
 	}
-	unit := map[byte]time.Duration{'m': time.Minute, 'h': time.Hour, 'd': 24 * time.Hour, 'w': 7 * 24 * time.Hour}[text[len(text)-1]]
-	if n, err := strconv.ParseUint(text[:len(text)-1], 10, 13); err == nil && unit != 0 {
-		return timestamppb.New(now.Add(-time.Duration(n) * unit).Truncate(15 * time.Minute)), nil
+	if age, ok := parseSpan(text); ok {
+		return timestamppb.New(now.Add(-age).Truncate(15 * time.Minute)), nil
 	}
 	return nil, fmt.Errorf("%s %q is not a date (2027-01-02), an RFC 3339 time, or an age (90m, 12h, 7d, 4w)", flag, text)
+}
+
+// parseSpan reads a count of minutes, hours, days or weeks, such as 7d.
+func parseSpan(text string) (time.Duration, bool) {
+	last := max(len(text)-1, 0)
+	unit := map[string]time.Duration{"m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour}[text[last:]]
+	n, err := strconv.ParseUint(text[:last], 10, 13)
+	return time.Duration(n) * unit, err == nil && unit != 0
 }
 
 type callsListCommand struct {

@@ -12,6 +12,7 @@ import (
 	_ "time/tzdata" // zones must work in a bare container
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
 	"github.com/callfold/callfold/internal/devstack"
 )
@@ -31,6 +32,9 @@ type commands struct {
 	importCommands
 	inspectCommands
 	eraseCommands
+
+	Version    versionCommand               `cmd:"" help:"Print the version."`
+	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that sets up completion in your shell."`
 }
 
 // A Terminal is where a command reads and prints: results go to Out, progress and logs to Err.
@@ -88,10 +92,12 @@ func run(ctx context.Context, args []string, term *Terminal) error {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(term),
+		kong.Configuration(readConfig),
 	)
 	if err != nil {
 		return err
 	}
+	kongplete.Complete(parser)
 	command, err := parser.Parse(args)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -10,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
@@ -23,6 +25,30 @@ type remote struct {
 	Addr     string `env:"CALLFOLD_ADDR" placeholder:"HOST:PORT" help:"The server's gRPC address."`
 	Tenant   string `placeholder:"NAME" help:"Act for this tenant, with CALLFOLD_PLATFORM_KEY."`
 	Platform bool   `help:"Act across tenants, with CALLFOLD_PLATFORM_KEY."`
+
+	TLS        bool   `name:"tls" group:"TLS" env:"CALLFOLD_TLS" help:"Use TLS, trusting the system's authorities."`
+	CA         string `name:"tls-ca" group:"TLS" env:"CALLFOLD_TLS_CA" placeholder:"FILE" help:"Use TLS, trusting these PEM authorities."`
+	ClientCert string `name:"tls-client-cert" group:"TLS" env:"CALLFOLD_TLS_CLIENT_CERT" placeholder:"FILE" help:"Use TLS, and present this PEM certificate."`
+	ClientKey  string `name:"tls-client-key" group:"TLS" env:"CALLFOLD_TLS_CLIENT_KEY" placeholder:"FILE" help:"The certificate's PEM key."`
+}
+
+// secure returns the TLS settings, or nil for plain text.
+func (r *remote) secure() (config *tls.Config, err error) {
+	if !r.TLS && r.CA == "" && r.ClientCert == "" {
+		return nil, nil
+	}
+	config = new(tls.Config)
+	if r.ClientCert != "" {
+		certificate, err := tls.LoadX509KeyPair(r.ClientCert, r.ClientKey)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-client-cert and --tls-client-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	if r.CA != "" {
+		config.RootCAs, err = server.LoadAuthorities("--tls-ca", r.CA)
+	}
+	return config, err
 }
 
 // key returns the platform key if the flags call for it, and otherwise the tenant key. Either stands in for a missing other.
@@ -47,8 +73,14 @@ func (r *remote) dial() (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
+	transport := insecure.NewCredentials()
+	if config, err := r.secure(); err != nil {
+		return nil, err
+	} else if config != nil {
+		transport = credentials.NewTLS(config)
+	}
 	return grpc.NewClient(r.Addr,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(transport),
 		grpc.WithPerRPCCredentials(bearer(key)),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }

@@ -56,13 +56,18 @@ func (c *sendCommand) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 
+	secure, err := c.secure()
+	if err != nil {
+		return err
+	}
+
 	ctx, abort := context.WithCancelCause(ctx)
 	s := &fileSender{decode: decode, tenant: c.Tenant, log: term.Err, abort: abort}
 	if c.Wait {
 		s.calls = new(sentCalls)
 		defer s.calls.close()
 	}
-	sender, err := client.New(client.Config{Addr: c.Addr, APIKey: key, Tenant: c.Tenant, BufferBytes: sendBufferBytes, OnError: s.failed})
+	sender, err := client.New(client.Config{Addr: c.Addr, APIKey: key, TLS: secure, Tenant: c.Tenant, BufferBytes: sendBufferBytes, OnError: s.failed})
 	if err != nil {
 		abort(nil)
 		return err

@@ -4,11 +4,14 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/callfold/callfold/internal/server"
 )
 
 type serveCommand struct {
-	Config server.Config `embed:""`
+	File   kong.ConfigFlag `name:"config" env:"CALLFOLD_CONFIG" placeholder:"FILE" help:"A YAML file of settings, named as these flags are."`
+	Config server.Config   `embed:""`
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {

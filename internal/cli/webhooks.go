@@ -10,15 +10,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/callfold/callfold/internal/auth"
 	"github.com/callfold/callfold/internal/providers"
-	"github.com/callfold/callfold/internal/records"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 type webhooksCommands struct {
@@ -32,6 +30,7 @@ type webhooksCommands struct {
 // The secret has no flag of its own, since other users can read a process's arguments.
 type webhooksCreateCommand struct {
 	database
+	expiry
 	Provider   string            `required:"" placeholder:"NAME" help:"bolna, exotel, plivo, retell, telnyx, twilio or vapi."`
 	Tenant     string            `xor:"whose" required:"" placeholder:"NAME" help:"The tenant whose calls these are."`
 	Platform   bool              `xor:"whose" required:"" help:"Take the tenant from ?tenant=NAME at each use of the URL."`
@@ -47,36 +46,38 @@ func (c *webhooksCreateCommand) Run(ctx context.Context, term *Terminal) error {
 	if c.Tenant == "" && !c.Platform {
 		return errors.New("--tenant is empty; name a tenant, or ask for --platform")
 	}
-	settings := records.WebhookSettings{
-		Provider: strings.ToLower(c.Provider), Tenant: c.Tenant, PublicURL: cmp.Or(c.PublicURL, os.Getenv("CALLFOLD_URL")),
-		Zone: c.Zone, Currency: c.Currency, Labels: c.Label, HangupOnly: c.HangupOnly,
+	expires, err := c.time()
+	if err != nil {
+		return err
+	}
+	settings := &pb.WebhookSettings{
+		Provider: strings.ToLower(c.Provider), Tenant: c.Tenant, PublicUrl: cmp.Or(c.PublicURL, os.Getenv("CALLFOLD_URL")),
+		Zone: c.Zone, Currency: c.Currency, Labels: c.Label, HangupOnly: c.HangupOnly, ExpiresAt: expires,
 	}
 	provider, _ := providers.Lookup(settings.Provider) // an unknown one is refused below
 	secret, err := c.secret(provider, term.In)
 	switch {
 	case err != nil:
 		return fmt.Errorf("reading the secret: %w", err)
-	case settings.PublicURL == "":
+	case settings.PublicUrl == "":
 		return errors.New("say where the provider reaches callfold, with --public-url or CALLFOLD_PUBLIC_URL")
 	case provider.NeedsZone && c.Zone == "":
 		return fmt.Errorf("%s writes times with no zone; give its account's with --tz, such as Asia/Kolkata", provider.Name)
 	case secret == "" && provider.CheckSecret(secret) != nil:
 		return fmt.Errorf("%w; give it with --secret-file or CALLFOLD_WEBHOOK_SECRET", provider.CheckSecret(secret))
 	}
-	store, err := c.open(ctx)
-	if err != nil {
+	var created *pb.CreateWebhookResponse
+	if err := c.administer(ctx, func(ctx context.Context, admin *auth.Service) (err error) {
+		created, err = admin.CreateWebhook(ctx, &pb.CreateWebhookRequest{Settings: settings, Secret: secret})
+		return err
+	}); err != nil {
 		return err
 	}
-	defer store.Close()
-	id, link, err := auth.CreateWebhook(ctx, store, settings, secret, time.Now())
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(term.Err, "Created the webhook %s. Give %s this URL, and keep it secret.\n", id, provider.Name)
+	fmt.Fprintf(term.Err, "Created the webhook %s. Give %s this URL, and keep it secret.\n", created.Id, provider.Name)
 	if c.PublicURL == "" {
 		fmt.Fprintln(term.Err, "If the provider reaches callfold through a proxy or tunnel, create one with --public-url instead.")
 	}
-	_, err = fmt.Fprintln(term.Out, link)
+	_, err = fmt.Fprintln(term.Out, created.Url)
 	return err
 }
 
@@ -110,44 +111,38 @@ func (c *webhooksCreateCommand) secret(provider providers.Provider, in io.Reader
 type webhooksListCommand struct {
 	database
 	Tenant string `placeholder:"NAME" help:"List only this tenant's."`
-	JSON   bool   `help:"Print JSON."`
+	JSON   bool   `help:"Print the API's JSON."`
 }
 
 func (c *webhooksListCommand) Run(ctx context.Context, term *Terminal) error {
-	store, err := c.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	webhooks, err := auth.ListWebhooks(ctx, store, c.Tenant)
-	if err != nil {
-		return err
-	}
-	if c.JSON {
-		text, err := json.Marshal(map[string][]records.Webhook{"webhooks": webhooks}, json.Deterministic(true))
-		if err == nil {
-			_, err = fmt.Fprintf(term.Out, "%s\n", text)
+	return c.administer(ctx, func(ctx context.Context, admin *auth.Service) error {
+		res, err := admin.ListWebhooks(ctx, &pb.ListWebhooksRequest{Tenant: c.Tenant})
+		if err != nil {
+			return err
 		}
-		return err
+		if c.JSON {
+			return printJSON(term.Out, res)
+		}
+		var rows [][]string
+		for _, w := range res.Webhooks {
+			s := w.Settings
+			rows = append(rows, []string{
+				w.Id, s.Provider, cmp.Or(s.Tenant, "(platform)"), s.PublicUrl, describeWebhook(s), showTime(w.CreatedAt), stateOf(s.ExpiresAt, w.RevokedAt),
+			})
+		}
+		return printTable(term.Out, []string{"id", "provider", "tenant", "public url", "settings", "created", "state"}, rows)
+	})
+}
+
+func describeWebhook(s *pb.WebhookSettings) string {
+	parts := []string{s.Zone, s.Currency}
+	if s.HangupOnly {
+		parts = append(parts, "hangup-only")
 	}
-	var rows [][]string
-	for _, w := range webhooks {
-		state, settings := "active", []string{w.Zone, w.Currency}
-		if w.RevokedAt != nil {
-			state = "revoked"
-		}
-		if w.HangupOnly {
-			settings = append(settings, "hangup-only")
-		}
-		for _, name := range slices.Sorted(maps.Keys(w.Labels)) {
-			settings = append(settings, name+"="+w.Labels[name])
-		}
-		settings = slices.DeleteFunc(settings, func(s string) bool { return s == "" })
-		rows = append(rows, []string{
-			w.ID, w.Provider, cmp.Or(w.Tenant, "(platform)"), w.PublicURL, strings.Join(settings, ", "), w.CreatedAt.UTC().Format(time.DateOnly), state,
-		})
+	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
+		parts = append(parts, name+"="+s.Labels[name])
 	}
-	return printTable(term.Out, []string{"id", "provider", "tenant", "public url", "settings", "created", "state"}, rows)
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ", ")
 }
 
 type webhooksRevokeCommand struct {
@@ -156,14 +151,11 @@ type webhooksRevokeCommand struct {
 }
 
 func (c *webhooksRevokeCommand) Run(ctx context.Context, term *Terminal) error {
-	store, err := c.open(ctx)
-	if err != nil {
+	return c.administer(ctx, func(ctx context.Context, admin *auth.Service) error {
+		_, err := admin.RevokeWebhook(ctx, &pb.RevokeRequest{Id: c.ID})
+		if err == nil {
+			fmt.Fprintf(term.Err, "Revoked. Servers stop taking its requests within %v.\n", auth.ReloadEvery)
+		}
 		return err
-	}
-	defer store.Close()
-	if err := auth.RevokeWebhook(ctx, store, "", c.ID, time.Now()); err != nil {
-		return err
-	}
-	fmt.Fprintf(term.Err, "Revoked. Servers stop taking its requests within %v.\n", auth.ReloadEvery)
-	return nil
+	})
 }

@@ -26,10 +26,17 @@ func (s *Store) AddKey(ctx context.Context, k APIKey) error {
 	return failure("storing a key", err)
 }
 
-// Keys returns every key, revoked and expired ones too, the oldest first.
-func (s *Store) Keys(ctx context.Context) ([]APIKey, error) {
+// Keys returns a tenant's keys or, for "", all: revoked and expired ones too, the oldest first.
+func (s *Store) Keys(ctx context.Context, tenant string) ([]APIKey, error) {
 	rows, _ := s.pool.Query(ctx, `SELECT id, hash, coalesce(tenant, ''), scopes, name, created_at, expires_at, revoked_at
-		FROM callfold.api_keys ORDER BY created_at, id`)
+		FROM callfold.api_keys WHERE $1 IN ('', tenant) ORDER BY created_at, id`, tenant)
 	keys, err := pgx.CollectRows(rows, pgx.RowToStructByPos[APIKey])
 	return keys, failure("reading keys", err)
+}
+
+// RevokeKey revokes a key, if it is the tenant's or tenant is empty, and reports whether there is one.
+func (s *Store) RevokeKey(ctx context.Context, tenant, id string, now time.Time) (bool, error) {
+	tag, err := s.pool.Exec(ctx, `UPDATE callfold.api_keys SET revoked_at = coalesce(revoked_at, $3)
+		WHERE id = $2 AND $1 IN ('', tenant)`, tenant, id, now)
+	return tag.RowsAffected() > 0, failure("revoking a key", err)
 }

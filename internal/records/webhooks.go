@@ -9,26 +9,28 @@ import (
 
 // WebhookSettings say how to read what arrives at a webhook. None of them is secret.
 type WebhookSettings struct {
-	Provider string `json:"provider"`
+	Provider string
 	// Tenant is empty for a platform webhook, whose URL names one at each use.
-	Tenant string `json:"tenant,omitempty"`
+	Tenant string
 	// PublicURL is where the provider reaches callfold, without the webhook's own path.
-	PublicURL string `json:"public_url"`
+	PublicURL string
 	// Zone and Currency are those of the provider's account, or empty.
-	Zone       string            `json:"zone,omitempty"`
-	Currency   string            `json:"currency,omitempty"`
-	Labels     map[string]string `json:"labels,omitempty"`
-	HangupOnly bool              `json:"hangup_only,omitempty"`
+	Zone       string
+	Currency   string
+	Labels     map[string]string
+	HangupOnly bool
+	// ExpiresAt is nil for a webhook that lasts until it is revoked.
+	ExpiresAt *time.Time
 }
 
 // A Webhook is all that is kept of a provider's URL: the token that it ends in is not.
 type Webhook struct {
-	ID           string `json:"id"`
-	TokenHash    []byte `json:"-"`
-	SealedSecret []byte `json:"-"`
+	ID           string
+	TokenHash    []byte
+	SealedSecret []byte
 	WebhookSettings
-	CreatedAt time.Time  `json:"created_at"`
-	RevokedAt *time.Time `json:"revoked_at,omitempty"`
+	CreatedAt time.Time
+	RevokedAt *time.Time
 }
 
 var addWebhook, listWebhooks, revokeWebhook = statement("add_webhook"), statement("list_webhooks"), statement("revoke_webhook")
@@ -36,7 +38,7 @@ var addWebhook, listWebhooks, revokeWebhook = statement("add_webhook"), statemen
 // AddWebhook stores a new webhook.
 func (s *Store) AddWebhook(ctx context.Context, w Webhook) error {
 	_, err := s.pool.Exec(ctx, addWebhook, w.ID, w.TokenHash, w.SealedSecret, w.Provider, w.Tenant,
-		w.PublicURL, w.Zone, w.Currency, w.Labels, w.HangupOnly, w.CreatedAt)
+		w.PublicURL, w.Zone, w.Currency, w.Labels, w.HangupOnly, w.ExpiresAt, w.CreatedAt)
 	return failure("storing a webhook", err)
 }
 

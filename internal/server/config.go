@@ -31,8 +31,7 @@ type Stores struct {
 
 // Settings is the part of Config that `dev` takes too.
 type Settings struct {
-	GRPC string `name:"grpc" env:"CALLFOLD_GRPC" default:"127.0.0.1:7410" placeholder:"ADDR" help:"Where to serve gRPC; port 0 picks a free one."`
-	HTTP string `name:"http" env:"CALLFOLD_HTTP" default:"127.0.0.1:7411" placeholder:"ADDR" help:"Where to serve HTTP; port 0 picks a free one."`
+	Network `embed:"" group:"Network"`
 
 	Writes     WritePolicy      `embed:"" group:"Write policy"`
 	Resilience ResilienceConfig `embed:"" group:"Durability and limits"`

@@ -3,10 +3,9 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,6 +33,7 @@ type Server struct {
 	Gateway   *gateway.Gateway
 
 	grpc, http net.Listener
+	tls        *tls.Config
 	// jobs run beside the gateway, and are stopped after it.
 	jobs    []func(context.Context) error
 	closers []func() error
@@ -64,9 +64,11 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 func (s *Server) openStores(context.Context) error {
 	c := &s.Config
 	policy, err := c.Writes.Policy()
-	if err := errors.Join(c.check(), err); err != nil {
+	secure, networkErr := c.Network.check()
+	if err := errors.Join(c.Stores.check(), networkErr, err); err != nil {
 		return err
 	}
+	s.tls = secure
 	if s.Cache, err = statecache.Open(statecache.Options{
 		URL: c.RedisURL, Prefix: c.RedisPrefix, Durability: c.Resilience.Durability, Policy: policy, Marker: c.Writes.Marker,
 	}); err != nil {
@@ -87,25 +89,6 @@ func (s *Server) openStores(context.Context) error {
 	return nil
 }
 
-func (s *Server) listen(ctx context.Context) (err error) {
-	if s.grpc, err = s.listenOn(ctx, "--grpc", s.Config.GRPC); err != nil {
-		return err
-	}
-	s.http, err = s.listenOn(ctx, "--http", s.Config.HTTP)
-	return err
-}
-
-func (s *Server) listenOn(ctx context.Context, flag, addr string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s is taken by another program; stop that, or choose another address with %s", addr, flag)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	s.closers = append(s.closers, listener.Close)
-	return listener, nil
-}
-
 func (s *Server) addCore(ctx context.Context) (err error) {
 	if err := s.Cache.Check(ctx); err != nil {
 		return err
@@ -116,20 +99,15 @@ func (s *Server) addCore(ctx context.Context) (err error) {
 	if s.Keys, err = auth.NewKeyring(ctx, s.Store); err != nil {
 		return err
 	}
-	if s.Gateway, err = gateway.New(gateway.Options{Authenticate: s.Keys.Authenticate, Ready: s.Cache.Ping}); err != nil {
+	if s.Gateway, err = gateway.New(gateway.Options{Authenticate: s.Keys.Authenticate, Ready: s.Cache.Ping, TLS: s.tls, Origins: s.Config.CORSOrigins}); err != nil {
 		return err
 	}
 	s.Ingest = &ingest.Service{Sink: ingest.NewBatcher(s.Cache, appendsInFlight), Flusher: s.Finalizer.Flush, Now: time.Now}
 	s.Calls = reads.NewCalls(s.Cache, s.Store, s.Finalizer)
 	s.jobs = append(s.jobs, s.Keys.Run, s.Finalizer.Run)
-	return errors.Join(s.Gateway.ServeIngest(s.Ingest), s.Gateway.ServeCalls(s.Calls))
+	return errors.Join(s.Gateway.ServeIngest(s.Ingest), s.Gateway.ServeCalls(s.Calls),
+		s.Gateway.ServeAdmin(&auth.Service{Store: s.Store, Keys: s.Keys, Now: time.Now}))
 }
-
-// Addr is the gRPC address.
-func (s *Server) Addr() string { return s.grpc.Addr().String() }
-
-// URL is the base of HTTP addresses.
-func (s *Server) URL() string { return "http://" + s.http.Addr().String() }
 
 // Run serves until ctx ends or a job fails. It stops in order: the gateway finishes its requests,
 // which may wait for the jobs; then the jobs stop; then the stores are closed.

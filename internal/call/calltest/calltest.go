@@ -59,7 +59,9 @@ func draw(t *rapid.T, id string) *pb.Report {
 				r.Turns[0].At = At(float64(pick(3)) + 0.5)
 			}
 		},
-		func() { r.Events = []*pb.Event{{Kind: word(), Text: word(), At: []*timestamppb.Timestamp{nil, At(1)}[pick(2)]}} },
+		func() {
+			r.Events = []*pb.Event{{Kind: word(), Text: word(), At: []*timestamppb.Timestamp{nil, At(1)}[pick(2)]}}
+		},
 		func() {
 			r.AgentConfig = &structpb.Struct{Fields: map[string]*structpb.Value{"prompt": structpb.NewStringValue(word()), "n": structpb.NewNumberValue(0.1)}}
 		},

@@ -10,6 +10,7 @@ CREATE TABLE callfold.webhooks (
     currency      text NOT NULL,
     labels        jsonb,
     hangup_only   boolean NOT NULL,
+    expires_at    timestamptz,
     created_at    timestamptz NOT NULL,
     revoked_at    timestamptz
 );
