@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -114,17 +115,24 @@ func (d *database) open(ctx context.Context) (*records.Store, error) {
 	return store, nil
 }
 
+// statusError is an error that a server sent.
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
 // explain words an error for a person: a server's message without gRPC's wrapping, and the cure where there is one.
 func explain(err error) string {
-	s, ok := err.(interface{ GRPCStatus() *status.Status }) //nolint:errorlint // a wrapped one has its own words
-	switch {
-	case errors.Is(err, context.Canceled):
+	sent, ok := errors.AsType[statusError](err)
+	if errors.Is(err, context.Canceled) {
 		return "interrupted"
-	case !ok:
+	} else if !ok {
 		return err.Error()
-	case s.GRPCStatus().Code() == codes.Unavailable && len(s.GRPCStatus().Details()) == 0:
-		return fmt.Sprintf("cannot reach the server (%s); check CALLFOLD_ADDR, or start one with `callfold dev`", s.GRPCStatus().Message())
-	default:
-		return s.GRPCStatus().Message()
 	}
+	s := sent.GRPCStatus()
+	message := s.Message()
+	if s.Code() == codes.Unavailable && len(s.Details()) == 0 {
+		message = fmt.Sprintf("cannot reach the server (%s); check CALLFOLD_ADDR, or start one with `callfold dev`", message)
+	}
+	return printable(strings.Replace(err.Error(), sent.Error(), message, 1))
 }
