@@ -62,6 +62,10 @@ func (s *Store) limited(caller context.Context, tenant string, query func(contex
 			"max_bytes_before_external_group_by": s.Limits.QueryMemory / spillShare,
 			"max_bytes_before_external_sort":     s.Limits.QueryMemory / spillShare,
 			"max_query_size":                     16 << 20,
+			// Compiling to machine code would stall the few milliseconds of a query on counters.
+			"compile_expressions":           0,
+			"compile_aggregate_expressions": 0,
+			"compile_sort_description":      0,
 			// A call's revisions and their retractions are exact copies, so they share a partition and pass the same filters.
 			"do_not_merge_across_partitions_select_final": 1,
 			"optimize_move_to_prewhere_if_final":          1,

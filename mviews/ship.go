@@ -44,6 +44,10 @@ func (s *Store) insertFacts(ctx context.Context, table string, shipment Shipment
 		// With one thread a repeat makes the same blocks, which deduplication relies on.
 		"max_threads":        1,
 		"max_insert_threads": 1,
+		// Compiling to machine code takes far longer than a shipment.
+		"compile_expressions":           0,
+		"compile_aggregate_expressions": 0,
+		"compile_sort_description":      0,
 	}))
 	names := []string{"shipment"}
 	for _, c := range factColumns {

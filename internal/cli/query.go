@@ -44,6 +44,13 @@ func (c *queryCommand) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 	switch {
+	case c.JSON && len(res.Rows) == 0:
+		// protojson leaves out an empty list, and scripts loop over this one.
+		var rest strings.Builder
+		if err = printJSON(&rest, res); err == nil {
+			_, err = fmt.Fprint(term.Out, `{"rows":[],`, rest.String()[1:])
+		}
+		return err
 	case c.JSON:
 		return printJSON(term.Out, res)
 	case c.CSV:
