@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/auth"
@@ -22,7 +24,9 @@ import (
 )
 
 const (
-	pollRecords = 2000
+	pollRecords = 1000
+	// pollsInFlight lets some records be decoded while the stores work on others.
+	pollsInFlight = 4
 	// One call of ingest takes at most this much, well under a request's limits.
 	batchReports = 2000
 	batchBytes   = 4 << 20
@@ -51,7 +55,7 @@ type Source struct {
 	ingest     Ingest
 	log        *slog.Logger
 
-	rejectedTopicTried bool
+	rejectedTopicTried atomic.Bool
 }
 
 // New checks the configuration. It does not connect.
@@ -108,6 +112,17 @@ func (s *Source) Run(ctx context.Context) error {
 		check.Wait()
 	}()
 
+	s.consume(ctx, client)
+	return nil
+}
+
+// consume works on several polls at once, but marks them for commit in order, so that no offset
+// passes a record that is not yet durable.
+func (s *Source) consume(ctx context.Context, client *kgo.Client) {
+	var polls errgroup.Group
+	polls.SetLimit(pollsInFlight)
+	last := make(chan bool, 1) // whether the latest poll, and all before it, were taken
+	last <- true
 	for ctx.Err() == nil {
 		fetches := client.PollRecords(ctx, pollRecords)
 		fetches.EachError(func(topic string, partition int32, err error) {
@@ -115,11 +130,18 @@ func (s *Source) Run(ctx context.Context) error {
 				s.log.Warn("reading from Kafka", "topic", topic, "partition", partition, "error", err)
 			}
 		})
-		if records := fetches.Records(); s.take(ctx, client, records) {
-			client.MarkCommitRecords(records...)
-		}
+		records, before, this := fetches.Records(), last, make(chan bool, 1)
+		last = this
+		polls.Go(func() error {
+			taken := s.take(ctx, client, records) && <-before
+			if taken {
+				client.MarkCommitRecords(records...)
+			}
+			this <- taken
+			return nil
+		})
 	}
-	return nil
+	_ = polls.Wait() // none fails
 }
 
 // A batch is reports on their way to ingest, each with the place of its record.

@@ -153,6 +153,28 @@ func TestOffsetsAreCommittedOnlyAfterTheAck(t *testing.T) {
 	eventually(t, "the offset is committed", func() bool { return b.committed(t) == 2 })
 }
 
+func TestAnOffsetNeverPassesARecordThatIsStillWaiting(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, nil)
+	waiting := make(chan struct{})
+	source, stop := b.run(t, func(ctx context.Context, request *pb.ReportRequest) (*pb.ReportResponse, error) {
+		if request.Reports[0].CallId == "slow" {
+			close(waiting)
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return new(pb.ReportResponse), nil
+	})
+	b.produce(t, kgo.StringRecord(`{"call_id":"slow"}`))
+	<-waiting
+	b.produce(t, kgo.StringRecord(`{"call_id":"quick"}`))
+	eventually(t, "the later record is taken", func() bool { return counts(t, source)["accepted"] == 1 })
+	stop()
+	if offset := b.committed(t); offset > 0 {
+		t.Errorf("offset %d was committed", offset)
+	}
+}
+
 func TestBadRecordsAreSetAsideAndCounted(t *testing.T) {
 	t.Parallel()
 	b := newBroker(t, nil)

@@ -34,7 +34,7 @@ func (s *Source) setAside(ctx context.Context, client *kgo.Client, records []*kg
 				kgo.RecordHeader{Key: originHeader, Value: fmt.Appendf(nil, "%s/%d/%d", r.Topic, r.Partition, r.Offset)}),
 		})
 	}
-	if !s.rejectedTopicTried {
+	if !s.rejectedTopicTried.Load() {
 		s.createRejectedTopic(ctx, client)
 	}
 	results := make(chan kgo.ProduceResults, 1)
@@ -47,7 +47,7 @@ func (s *Source) setAside(ctx context.Context, client *kgo.Client, records []*kg
 			if p.Err != nil && ctx.Err() == nil {
 				origin := p.Record.Headers[len(p.Record.Headers)-1].Value
 				s.log.Error("a bad Kafka record was skipped, and could not be set aside", "origin", string(origin), "to", s.config.RejectedTopic, "error", p.Err)
-				s.rejectedTopicTried = false
+				s.rejectedTopicTried.Store(false)
 			}
 		}
 		s.log.Warn("Kafka records were rejected; their "+errorHeader+" headers say why", "count", len(copies), "see", s.config.RejectedTopic)
@@ -57,7 +57,7 @@ func (s *Source) setAside(ctx context.Context, client *kgo.Client, records []*kg
 
 // createRejectedTopic may well be forbidden where the topic already exists, so a failure is only logged.
 func (s *Source) createRejectedTopic(ctx context.Context, client *kgo.Client) {
-	s.rejectedTopicTried = true
+	defer s.rejectedTopicTried.Store(true)
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = s.config.RejectedTopic, -1, -1 // the broker's defaults
 	request := kmsg.NewPtrCreateTopicsRequest()

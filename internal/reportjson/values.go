@@ -107,7 +107,8 @@ func (t *transcoder) timestamp() *fault {
 		return err
 	}
 	var at time.Time
-	if at.UnmarshalText(text) != nil {
+	// RFC 3339 allows a space for the T, and Python's str(datetime) writes one.
+	if at.UnmarshalText(text) != nil && at.UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1)) != nil {
 		return faultf("%.64q is not %s", text, want)
 	}
 	t.appendVarint(1, uint64(at.Unix()))
