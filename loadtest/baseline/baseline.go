@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/ingest"
@@ -145,11 +146,25 @@ func (db *DB) prepare(ctx context.Context, reports []call.Report) ([]*call.Repor
 
 // Direct returns a sink that runs one prepared upsert a report. Those of one request share a round
 // trip and a commit.
-func (db *DB) Direct() ingest.Sink { return direct{db} }
+func (db *DB) Direct() ingest.Sink {
+	return direct{db, semaphore.NewWeighted(int64((runtime.NumCPU()+1)*largeRequest))}
+}
 
-type direct struct{ *DB }
+// More large transactions than keep the cores busy would only wait for each other's rows, reorder
+// turns, and keep old row versions from being pruned. Small ones need company, to share their syncs.
+const largeRequest = 256
+
+type direct struct {
+	*DB
+	room *semaphore.Weighted
+}
 
 func (d direct) Append(ctx context.Context, reports []call.Report) error {
+	weight := int64(min(len(reports), largeRequest))
+	if err := d.room.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	defer d.room.Release(weight)
 	sorted, err := d.prepare(ctx, reports)
 	if err != nil {
 		return err

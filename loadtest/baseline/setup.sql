@@ -5,7 +5,7 @@ SELECT callfold.add_month('{{.Month}}');
 ALTER TABLE callfold.calls ADD cost_at timestamptz, ADD last_turn integer;
 
 -- Room on each page lets most updates stay on it, and so skip the indexes.
-ALTER TABLE {{.Table}} SET (fillfactor = 70);
+ALTER TABLE {{.Table}} SET (fillfactor = 50);
 
 {{if .Full -}}
 -- PostgreSQL allows no column list with this identity. Partitions do not inherit it.
