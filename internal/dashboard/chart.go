@@ -86,6 +86,9 @@ func (s *selection) periods(g grain, rows []*pb.Row) (periods []period) {
 	}
 	for at := startOf(g.name, cmp.Or(s.since, rows[0].Time.AsTime()).In(s.Zone)); at.Before(end) || len(rows) > 0; {
 		next := startOf(g.name, at.Add(g.step))
+		if !next.After(at) { // clocks that go back by half an hour make one hour last an hour and a half
+			next = at.Add(g.step)
+		}
 		p := period{start: at, partial: at.Before(s.since) || next.After(end)}
 		for ; len(rows) > 0 && rows[0].Time.AsTime().Before(next); rows = rows[1:] {
 			p.rows = append(p.rows, rows[0])

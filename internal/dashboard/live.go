@@ -47,7 +47,7 @@ func (v *visit) countLive() (*liveCalls, error) {
 	}
 	for status := pb.Status_QUEUED; status <= pb.Status_TRANSCRIBING; status++ {
 		n := float64(counts[status.String()])
-		link := v.Link("/calls", "set", "live", "status", status.String(), "range", "all")
+		link := v.Link("/calls", "set", status.String())
 		live.Total, live.Phases = live.Total+n, append(live.Phases, livePhase{status, n, link})
 	}
 	return live, nil

@@ -97,6 +97,8 @@ type searchPage struct {
 	*visit
 	filterMenus
 	Query string
+	// Live is true if only live calls are listed, whenever they began.
+	Live  bool
 	Calls []*pb.Call
 	// More leads to further calls.
 	More []choice
@@ -126,6 +128,12 @@ func (p *searchPage) browse() error {
 	}
 	p.load(p.visit)
 	set := pb.CallSet(pb.CallSet_value[strings.ToUpper(p.Params.Get("set"))])
+	if phase := pb.Status(pb.Status_value[p.Params.Get("set")]); phase != pb.Status_STATUS_UNSPECIFIED {
+		set, picker.filter.Status = pb.CallSet_LIVE, []pb.Status{phase}
+	}
+	if p.Live = set == pb.CallSet_LIVE; p.Live {
+		picker.filter.Since, picker.filter.Until = nil, nil
+	}
 	calls, next, err := p.list(picker, set, p.Params.Get("page"), pageSize)
 	if p.Calls = calls; next != "" {
 		p.More = []choice{{Value: p.Here("page", next), Label: "Older calls"}}
@@ -176,7 +184,11 @@ func (p *searchPage) find() error {
 // Sets is the choice between live and stored calls.
 func (p *searchPage) Sets() []choice {
 	set := p.Params.Get("set")
-	return []choice{{"", "All", set == ""}, {"live", "Live", set == "live"}, {"stored", "Stored", set == "stored"}}
+	menu := []choice{{"", "All", set == ""}, {"stored", "Stored", set == "stored"}, {"live", "Live", set == "live"}}
+	for phase := pb.Status_QUEUED; phase <= pb.Status_TRANSCRIBING; phase++ {
+		menu = append(menu, choice{phase.String(), "Live: " + statusName(phase), set == phase.String()})
+	}
+	return menu
 }
 
 func (p *searchPage) table() [][]string {

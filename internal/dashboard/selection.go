@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -93,6 +94,11 @@ func (s *selection) read(r *http.Request, ownTenant string, now time.Time) error
 	var err error
 	if s.Zone, err = loadZone(cmp.Or(r.Form.Get("tz"), cookie(r, zoneCookie))); err != nil {
 		return err
+	}
+	for name, values := range r.Form {
+		if !utf8.ValidString(name + strings.Join(values, " ")) {
+			return invalid("the request holds text that is not UTF-8")
+		}
 	}
 	if unreadable != nil {
 		return invalid("the request cannot be read: %v", unreadable)
