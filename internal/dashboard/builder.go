@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/callfold/callfold/internal/auth"
@@ -29,8 +28,20 @@ var examples = []*pb.Metric{
 	{Name: "redial_talk", Description: "Average seconds of talk on a redial", Aggregate: "avg", Where: "attempt > 1", Value: "talk_seconds"},
 }
 
-// faultyField finds the field that a service's message is about.
-var faultyField = regexp.MustCompile(`(?s)^(?:metric [^:]*: )?(name|description|aggregate|where|value|materialize)[.\w]*:? (.*)`)
+// aboutMetric starts a service's message about a definition.
+var aboutMetric = regexp.MustCompile(`^metric "(?:[^"\\]|\\.)*": `)
+
+// faults says which field of the form such a message belongs under. The first match counts.
+var faults = []struct {
+	field   string
+	message *regexp.Regexp
+}{
+	{"where", regexp.MustCompile(`^where\b`)},
+	{"value", regexp.MustCompile(`^value\b|^\w+ needs a value`)},
+	{"name", regexp.MustCompile(`^(a|that) name |choose another name$`)},
+	{"description", regexp.MustCompile(`^the description `)},
+	{"materialize", regexp.MustCompile(`^materialize|^there is no dimension|materialized metrics`)},
+}
 
 type builderPage struct {
 	*visit
@@ -142,16 +153,17 @@ func (p *builderPage) Problem(field string) string {
 	if err == nil {
 		return ""
 	}
-	at, message := "", explain(err)
-	if m := faultyField.FindStringSubmatch(status.Convert(err).Message()); m != nil {
-		at, message = m[1], capitalize(m[2])
-	} else if status.Code(err) == codes.FailedPrecondition {
-		at = "name"
+	at, message := "", aboutMetric.ReplaceAllString(status.Convert(err).Message(), "")
+	for _, fault := range faults {
+		if at == "" && fault.message.MatchString(message) {
+			at = fault.field
+		}
 	}
 	if at != field {
 		return ""
 	}
-	return message
+	// Under its field, a message need not name it.
+	return capitalize(strings.TrimPrefix(strings.TrimPrefix(message, at+", "), at+": "))
 }
 
 // Info describes the draft as the catalog would.

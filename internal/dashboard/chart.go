@@ -44,7 +44,7 @@ type grain struct {
 }
 
 var grains = []grain{
-	{"hour", 90 * time.Minute, "15:04", "Mon 2 Jan, 15:04", 3 * day, 15 * day},
+	{"hour", time.Hour, "15:04", "Mon 2 Jan, 15:04", 3 * day, 15 * day},
 	{"day", 36 * time.Hour, "2 Jan", "Mon 2 Jan 2006", 100 * day, 400 * day},
 	{"week", 8 * day, "2 Jan", "Week of 2 Jan 2006", 800 * day, math.MaxInt64},
 	{"month", 35 * day, "Jan 2006", "January 2006", math.MaxInt64, math.MaxInt64},
@@ -86,9 +86,6 @@ func (s *selection) periods(g grain, rows []*pb.Row) (periods []period) {
 	}
 	for at := startOf(g.name, cmp.Or(s.since, rows[0].Time.AsTime()).In(s.Zone)); at.Before(end) || len(rows) > 0; {
 		next := startOf(g.name, at.Add(g.step))
-		if !next.After(at) { // clocks that go back by half an hour make one hour last an hour and a half
-			next = at.Add(g.step)
-		}
 		p := period{start: at, partial: at.Before(s.since) || next.After(end)}
 		for ; len(rows) > 0 && rows[0].Time.AsTime().Before(next); rows = rows[1:] {
 			p.rows = append(p.rows, rows[0])

@@ -28,7 +28,7 @@ func TestPeriodsFollowTheZone(t *testing.T) {
 		"tz=America/New_York&from=2026-11-01&to=2026-11-01":               25,
 		"tz=Asia/Kathmandu&from=2026-03-08&to=2026-03-08":                 24,
 		"tz=America/Santiago&from=2026-09-06&to=2026-09-06":               23,
-		"tz=Australia/Lord_Howe&from=2026-04-05&to=2026-04-05":            24,
+		"tz=Australia/Lord_Howe&from=2026-04-05&to=2026-04-05":            25,
 		"tz=America/Santiago&from=2026-09-01&to=2026-09-10":               10,
 		"tz=Europe/Berlin&from=2026-01-01&to=2026-12-31&grain=month":      12,
 		"tz=Europe/Berlin&from=2026-03-02&to=2026-04-12&grain=week":       6,

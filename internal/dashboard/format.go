@@ -67,8 +67,6 @@ func inUnit(unit string, n float64) string {
 		return seconds(n)
 	case "ms":
 		return millis(n)
-	case "money":
-		return money(exact(n), "")
 	}
 	if math.Abs(n) >= 1000 {
 		return count(n)
@@ -81,8 +79,8 @@ func inUnit(unit string, n float64) string {
 // figure writes a row's value of a metric.
 func figure(m *pb.MetricInfo, row *pb.Row) string {
 	value := row.GetValues()[m.GetName()]
-	if amount := value.GetStringValue(); amount != "" {
-		return money(amount, row.By["currency"])
+	if m.GetUnit() == "money" {
+		return money(raw(value), row.GetBy()["currency"])
 	}
 	if n, ok := numeric(value); ok {
 		return inUnit(m.Unit, n)
