@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-//go:embed assets templates
+//go:embed assets templates/*.html
 var files embed.FS
 
 // pages holds each page's template, joined with the parts that all share. Commands that serve none parse none.
