@@ -61,6 +61,7 @@ type builderPage struct {
 
 // newBuilder reads the draft from the form, which is also what the address of a preview holds.
 func (v *visit) newBuilder() *builderPage {
+	v.filter = nil // the draft has its own, and this page shows no others
 	field := func(name string) string { return strings.TrimSpace(v.Params.Get(name)) }
 	p := &builderPage{visit: v, Editing: field("editing") != "", Draft: &pb.Metric{
 		Tenant: v.Tenant, Name: field("name"), Description: field("description"),
