@@ -21,6 +21,7 @@ import (
 
 // TestInChromium shares one server and one browser among its parts, since starting them takes most of the time.
 func TestInChromium(t *testing.T) {
+	t.Parallel()
 	s, tab := newSite(t), startChromium(t)
 	for _, part := range []struct {
 		name string
@@ -118,7 +119,9 @@ func debugCall(t *testing.T, s *site, b browser) {
 			{Role: "agent", Text: "नमस्ते", At: at(6), LatencyMs: new(1240.0), SttMs: new(140.0), LlmMs: new(900.0), TtsMs: new(150.0)}}},
 		&pb.Report{CallId: "transfer", ParentCallId: id, Status: pb.Status_DIALING},
 	)
-	b.do(chromedp.KeyEvent("/+44 20 7946-0123" + kb.Enter))
+	b.do(chromedp.KeyEvent("/"))
+	b.sees("#q:focus")
+	b.enter("#q", "+44 20 7946-0123"+kb.Enter)
 	b.sees("#calls tbody", id+" #2 In progress", id+" Busy")
 	b.click(`#calls a[href*="try=2"]`)
 	b.sees("#state", "In progress", "Live")

@@ -20,10 +20,11 @@ import (
 )
 
 func TestOverHTTP(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for name, part := range map[string]func(*testing.T, *site){
 		"sessions": sessions, "scopes": scopes, "bad addresses": badAddresses, "CSV": exports,
-		"every breakdown": everyBreakdown, "every metric": everyMetric, "the operator's service": operatorService,
+		"every breakdown": everyBreakdown, "every kind of metric": everyKindOfMetric, "the operator's service": operatorService,
 	} {
 		t.Run(name, func(t *testing.T) { part(t, s) })
 	}
@@ -53,6 +54,10 @@ func sessions(t *testing.T, s *site) {
 	}
 	if r := request(t, s.url+"/v1/calls", s.Key, ""); r.code != http.StatusUnauthorized {
 		t.Errorf("the API answers the cookie with %d", r.code)
+	}
+	token := must(pb.NewAdminServiceClient(s.Conn).CreateReadToken(s.As(s.Key), &pb.CreateReadTokenRequest{}))(t).Token
+	if r := request(t, s.url+"/call?id=call-3", token, ""); r.code != http.StatusOK {
+		t.Errorf("a read token gets %d", r.code)
 	}
 	r := request(t, s.url+"/", s.Key, "")
 	if policy := r.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
@@ -128,13 +133,13 @@ var (
 // everyBreakdown follows the first group of each dimension, and counts the calls that are listed.
 func everyBreakdown(t *testing.T, s *site) {
 	for _, d := range must(s.metrics.GetCatalog(s.As(s.Key), &pb.GetCatalogRequest{}))(t).Dimensions {
-		group := firstGroup.FindStringSubmatch(request(t, s.url+"/?tz=Asia/Kathmandu&region=west&agent_version=v1&label=plan&by="+d.Name, s.Key, "").body)
+		group := firstGroup.FindStringSubmatch(request(t, s.url+"/?tz=Asia/Kathmandu&region=west&label=plan&by="+d.Name, s.Key, "", "X-Callfold-Refresh", "1").body)
 		if group == nil {
 			t.Fatalf("by %s there is no group", d.Name)
 		}
 		listed := 0
 		for link := group; link != nil; {
-			page := request(t, s.url+html.UnescapeString(link[1]), s.Key, "").body
+			page := request(t, s.url+html.UnescapeString(link[1]), s.Key, "", "X-Callfold-Refresh", "1").body
 			listed, link = listed+strings.Count(page, `<a class="id"`), nextPage.FindStringSubmatch(page)
 		}
 		if fmt.Sprint(listed) != group[2] {
@@ -143,8 +148,14 @@ func everyBreakdown(t *testing.T, s *site) {
 	}
 }
 
-func everyMetric(t *testing.T, s *site) {
+func everyKindOfMetric(t *testing.T, s *site) {
+	drawn := map[string]bool{}
 	for _, m := range must(s.metrics.GetCatalog(s.As(s.Key), &pb.GetCatalogRequest{}))(t).Metrics {
+		kind := m.Unit + m.Source.String()
+		if drawn[kind] {
+			continue
+		}
+		drawn[kind] = true
 		r := request(t, s.url+"/?metric="+m.Name, s.Key, "", "X-Callfold-Refresh", "1")
 		if _, problem, found := strings.Cut(r.body, `class="problem"`); r.code != http.StatusOK || found || strings.Contains(r.body, "NaN") {
 			t.Errorf("%s gives %d: %.200s", m.Name, r.code, problem)

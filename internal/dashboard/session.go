@@ -24,7 +24,8 @@ const (
 )
 
 var (
-	keyShape = regexp.MustCompile(`^[\w-]{1,256}$`)
+	// keyShape matches keys and read tokens, and nothing that a header or a cookie cannot hold.
+	keyShape = regexp.MustCompile(`^[\w.-]+$`)
 	// returnable matches the pages that signing in may lead back to, and so no other site.
 	returnable = regexp.MustCompile(`^/(calls|call|compare|custom|platform)?(\?[!-~]*)?$`)
 )

@@ -149,6 +149,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") one("#tip")?.remove();
   if (event.key === "/" && !event.target.matches("input, select") && one("#q")) {
     event.preventDefault();
+    one("#q").focus();
     one("#q").select();
   }
 });

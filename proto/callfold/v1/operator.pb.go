@@ -487,10 +487,18 @@ type Reconciliation struct {
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	// How many calls it covered.
 	Calls *float64 `protobuf:"fixed64,2,opt,name=calls,proto3,oneof" json:"calls,omitempty"`
-	// How many differences it found.
+	// How many differences it found, each one tenant's day.
 	Differences *float64 `protobuf:"fixed64,3,opt,name=differences,proto3,oneof" json:"differences,omitempty"`
 	// How many of them it repaired.
-	Repaired      *float64 `protobuf:"fixed64,4,opt,name=repaired,proto3,oneof" json:"repaired,omitempty"`
+	Repaired *float64 `protobuf:"fixed64,4,opt,name=repaired,proto3,oneof" json:"repaired,omitempty"`
+	// True if it finished and left nothing wrong. Always present.
+	Agrees *bool `protobuf:"varint,5,opt,name=agrees,proto3,oneof" json:"agrees,omitempty"`
+	// The earliest start of a call that it covered. Absent for all history.
+	Since *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	// Tables or columns that it found missing or changed.
+	Faults []string `protobuf:"bytes,7,rep,name=faults,proto3" json:"faults,omitempty"`
+	// True if it stopped short. The log of the process that ran it has the cause.
+	Unfinished    bool `protobuf:"varint,8,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +561,34 @@ func (x *Reconciliation) GetRepaired() float64 {
 	return 0
 }
 
+func (x *Reconciliation) GetAgrees() bool {
+	if x != nil && x.Agrees != nil {
+		return *x.Agrees
+	}
+	return false
+}
+
+func (x *Reconciliation) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Reconciliation) GetFaults() []string {
+	if x != nil {
+		return x.Faults
+	}
+	return nil
+}
+
+func (x *Reconciliation) GetUnfinished() bool {
+	if x != nil {
+		return x.Unfinished
+	}
+	return false
+}
+
 var File_callfold_v1_operator_proto protoreflect.FileDescriptor
 
 const file_callfold_v1_operator_proto_rawDesc = "" +
@@ -591,16 +627,23 @@ const file_callfold_v1_operator_proto_rawDesc = "" +
 	"\vlag_seconds\x18\x02 \x01(\x01H\x01R\n" +
 	"lagSeconds\x88\x01\x01B\b\n" +
 	"\x06_countB\x0e\n" +
-	"\f_lag_seconds\"\xd7\x01\n" +
+	"\f_lag_seconds\"\xe9\x02\n" +
 	"\x0eReconciliation\x12;\n" +
 	"\vfinished_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"finishedAt\x12\x19\n" +
 	"\x05calls\x18\x02 \x01(\x01H\x00R\x05calls\x88\x01\x01\x12%\n" +
 	"\vdifferences\x18\x03 \x01(\x01H\x01R\vdifferences\x88\x01\x01\x12\x1f\n" +
-	"\brepaired\x18\x04 \x01(\x01H\x02R\brepaired\x88\x01\x01B\b\n" +
+	"\brepaired\x18\x04 \x01(\x01H\x02R\brepaired\x88\x01\x01\x12\x1b\n" +
+	"\x06agrees\x18\x05 \x01(\bH\x03R\x06agrees\x88\x01\x01\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06faults\x18\a \x03(\tR\x06faults\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\b \x01(\bR\n" +
+	"unfinishedB\b\n" +
 	"\x06_callsB\x0e\n" +
 	"\f_differencesB\v\n" +
-	"\t_repaired2\xed\x01\n" +
+	"\t_repairedB\t\n" +
+	"\a_agrees2\xed\x01\n" +
 	"\x0fOperatorService\x12A\n" +
 	"\x06WhoAmI\x12\x1a.callfold.v1.WhoAmIRequest\x1a\x1b.callfold.v1.WhoAmIResponse\x12P\n" +
 	"\vListTenants\x12\x1f.callfold.v1.ListTenantsRequest\x1a .callfold.v1.ListTenantsResponse\x12E\n" +
@@ -632,23 +675,24 @@ var file_callfold_v1_operator_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_callfold_v1_operator_proto_depIdxs = []int32{
-	6, // 0: callfold.v1.Pipeline.process:type_name -> callfold.v1.ProcessCounts
-	7, // 1: callfold.v1.Pipeline.calls:type_name -> callfold.v1.Backlog
-	7, // 2: callfold.v1.Pipeline.facts:type_name -> callfold.v1.Backlog
-	8, // 3: callfold.v1.Pipeline.reconciliation:type_name -> callfold.v1.Reconciliation
-	9, // 4: callfold.v1.ProcessCounts.since:type_name -> google.protobuf.Timestamp
-	9, // 5: callfold.v1.Reconciliation.finished_at:type_name -> google.protobuf.Timestamp
-	0, // 6: callfold.v1.OperatorService.WhoAmI:input_type -> callfold.v1.WhoAmIRequest
-	2, // 7: callfold.v1.OperatorService.ListTenants:input_type -> callfold.v1.ListTenantsRequest
-	4, // 8: callfold.v1.OperatorService.GetPipeline:input_type -> callfold.v1.GetPipelineRequest
-	1, // 9: callfold.v1.OperatorService.WhoAmI:output_type -> callfold.v1.WhoAmIResponse
-	3, // 10: callfold.v1.OperatorService.ListTenants:output_type -> callfold.v1.ListTenantsResponse
-	5, // 11: callfold.v1.OperatorService.GetPipeline:output_type -> callfold.v1.Pipeline
-	9, // [9:12] is the sub-list for method output_type
-	6, // [6:9] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6,  // 0: callfold.v1.Pipeline.process:type_name -> callfold.v1.ProcessCounts
+	7,  // 1: callfold.v1.Pipeline.calls:type_name -> callfold.v1.Backlog
+	7,  // 2: callfold.v1.Pipeline.facts:type_name -> callfold.v1.Backlog
+	8,  // 3: callfold.v1.Pipeline.reconciliation:type_name -> callfold.v1.Reconciliation
+	9,  // 4: callfold.v1.ProcessCounts.since:type_name -> google.protobuf.Timestamp
+	9,  // 5: callfold.v1.Reconciliation.finished_at:type_name -> google.protobuf.Timestamp
+	9,  // 6: callfold.v1.Reconciliation.since:type_name -> google.protobuf.Timestamp
+	0,  // 7: callfold.v1.OperatorService.WhoAmI:input_type -> callfold.v1.WhoAmIRequest
+	2,  // 8: callfold.v1.OperatorService.ListTenants:input_type -> callfold.v1.ListTenantsRequest
+	4,  // 9: callfold.v1.OperatorService.GetPipeline:input_type -> callfold.v1.GetPipelineRequest
+	1,  // 10: callfold.v1.OperatorService.WhoAmI:output_type -> callfold.v1.WhoAmIResponse
+	3,  // 11: callfold.v1.OperatorService.ListTenants:output_type -> callfold.v1.ListTenantsResponse
+	5,  // 12: callfold.v1.OperatorService.GetPipeline:output_type -> callfold.v1.Pipeline
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_callfold_v1_operator_proto_init() }
