@@ -2,8 +2,10 @@ package finalizer
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/mviews"
 )
@@ -33,9 +35,7 @@ func (f *Finalizer) ship(ctx context.Context) (more bool, err error) {
 		f.migrated = true
 	}
 	gap := time.After(shipGap)
-	shipped, err := f.store.Ship(ctx, shipmentFacts, func(ctx context.Context, s records.Shipment) error {
-		return f.views.Ship(ctx, mviews.Shipment{ID: s.ID, Facts: s.Facts})
-	})
+	shipped, err := Ship(ctx, f.store, f.views)
 	f.Stats.Shipped.Add(int64(shipped))
 	if shipped > 0 && shipped < shipmentFacts {
 		select {
@@ -44,4 +44,17 @@ func (f *Finalizer) ship(ctx context.Context) (more bool, err error) {
 		}
 	}
 	return shipped >= shipmentFacts, err
+}
+
+// Ship sends one shipment, or finishes one that an earlier try left in doubt, and returns how many facts
+// left the outbox. Any process may call it, beside any number of finalizers.
+func Ship(ctx context.Context, store *records.Store, views *mviews.Store) (int, error) {
+	return store.Ship(ctx, shipmentFacts, func(ctx context.Context, s records.Shipment) error {
+		if err := views.Live().Deliver(ctx, mviews.Shipment{ID: s.ID, Facts: s.Facts}, s.Try); err != nil {
+			return err
+		}
+		// A rebuild that is under way has copied these calls already, and will not look at them again.
+		copied := slices.DeleteFunc(s.Facts, func(f call.Fact) bool { return !f.Call.StartedAt.AsTime().Before(s.RebuiltUntil) })
+		return views.Rebuilt().Deliver(ctx, mviews.Shipment{ID: s.ID, Facts: copied}, s.Try)
+	})
 }

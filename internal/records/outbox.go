@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -12,39 +13,60 @@ import (
 	"github.com/callfold/callfold/internal/call"
 )
 
-var freezeShipment = statement("freeze_shipment")
+var (
+	freezeShipment = statement("freeze_shipment")
+	retryShipment  = statement("retry_shipment")
+	findRetired    = statement("find_retired")
+)
 
 // A Shipment is a set of outbox batches that was frozen before its first try, so that its ID always
 // names the same facts. There is at most one at a time.
 type Shipment struct {
-	ID    uuid.UUID
+	ID uuid.UUID
+	// Facts leaves out those of calls that have expired in ClickHouse, or whose first row retention dropped.
 	Facts []call.Fact
-	// Age is the time since it was frozen. It may have been tried at any point since.
-	Age time.Duration
+	// Try counts from 1. Any part of an earlier try may have landed, and its sender may still be alive.
+	Try uint32
+	// RebuiltUntil is as in UpkeepState.
+	RebuiltUntil time.Time
 }
 
 // Ship freezes a shipment of about maxFacts, unless one is still under way, passes it to send, and
-// deletes it if that succeeds. It returns how many facts were shipped: none if the outbox is empty or
+// deletes it if that succeeds. It returns how many facts left the outbox: none if it is empty or
 // another process is shipping.
 func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Context, Shipment) error) (int, error) {
 	var waiting bool
 	if err := s.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM callfold.outbox)").Scan(&waiting); err != nil || !waiting {
 		return 0, failure("reading the outbox", err)
 	}
-	err := s.ifShipper(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, freezeShipment, uuid.NewString(), maxFacts)
-		return err
-	})
-	if err != nil {
+	shipment, err := s.beginTry(ctx, maxFacts)
+	if err != nil || shipment.Try == 0 {
 		return 0, failure("freezing a shipment", err)
 	}
-	var shipment Shipment
+	var shipped int
 	var sendErr error
-	err = s.ifShipper(ctx, func(tx pgx.Tx) (err error) {
-		if shipment, err = frozenShipment(ctx, tx); err != nil || len(shipment.Facts) == 0 {
+	err = s.inTx(ctx, func(tx pgx.Tx) error {
+		state, retired, err := lockShipping(ctx, tx)
+		if err != nil {
 			return err
 		}
-		if sendErr = send(ctx, shipment); sendErr == nil {
+		var body []byte
+		// No row matches if another process has begun a later try meanwhile.
+		rows, _ := tx.Query(ctx, "SELECT body FROM callfold.outbox WHERE shipment = $1 AND try = $2 ORDER BY id", shipment.ID.String(), int64(shipment.Try))
+		if _, err = pgx.ForEachRow(rows, []any{&body}, func() (err error) {
+			shipment.Facts, err = decodeFacts(shipment.Facts, body)
+			return err
+		}); err != nil || len(shipment.Facts) == 0 {
+			return err
+		}
+		shipped, shipment.RebuiltUntil = len(shipment.Facts), state.RebuiltUntil
+		shipment.Facts = slices.DeleteFunc(shipment.Facts, func(f call.Fact) bool { return f.Call.StartedAt.AsTime().Before(state.ExpiredBefore) })
+		if retired {
+			if shipment.Facts, err = withoutRetired(ctx, tx, shipment.Facts); err != nil {
+				return err
+			}
+		}
+		if sendErr = keepLocks(ctx, tx, func(ctx context.Context) error { return send(ctx, shipment) }); sendErr == nil {
 			_, err = tx.Exec(ctx, "DELETE FROM callfold.outbox WHERE shipment IS NOT NULL")
 		}
 		return err
@@ -52,34 +74,45 @@ func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Contex
 	if err := errors.Join(sendErr, failure("shipping facts", err)); err != nil {
 		return 0, err
 	}
-	return len(shipment.Facts), nil
+	return shipped, nil
 }
 
-// ifShipper runs do in a transaction that holds LockShip, unless another has it.
-func (s *Store) ifShipper(ctx context.Context, do func(pgx.Tx) error) error {
-	return s.inTx(ctx, func(tx pgx.Tx) error {
-		var locked bool
-		batch := new(pgx.Batch)
-		batch.Queue(beginWrite)
-		batch.Queue("SELECT pg_try_advisory_xact_lock($1, $2)", classJob, int32(LockShip)).QueryRow(func(r pgx.Row) error { return r.Scan(&locked) })
-		if err := tx.SendBatch(ctx, batch).Close(); err != nil || !locked {
+// beginTry commits the shipment's ID and the number of this try, so that whoever comes next knows
+// that it may have been sent. Try is 0 if another process holds LockShip.
+func (s *Store) beginTry(ctx context.Context, maxFacts int) (shipment Shipment, err error) {
+	err = s.inTx(ctx, func(tx pgx.Tx) error {
+		if locked, err := tryLock(ctx, tx, LockShip); err != nil || !locked {
 			return err
 		}
-		return do(tx)
-	})
-}
-
-func frozenShipment(ctx context.Context, tx pgx.Tx) (s Shipment, err error) {
-	var seconds float64
-	var body []byte
-	rows, _ := tx.Query(ctx, `SELECT shipment, extract(epoch FROM clock_timestamp() - frozen_at)::float8, body
-		FROM callfold.outbox WHERE shipment IS NOT NULL ORDER BY id`)
-	_, err = pgx.ForEachRow(rows, []any{&s.ID, &seconds, &body}, func() (err error) {
-		s.Facts, err = decodeFacts(s.Facts, body)
+		err := tx.QueryRow(ctx, retryShipment).Scan(&shipment.ID, &shipment.Try)
+		if errors.Is(err, pgx.ErrNoRows) {
+			shipment.ID, shipment.Try = uuid.New(), 1
+			_, err = tx.Exec(ctx, freezeShipment, shipment.ID.String(), maxFacts)
+		}
 		return err
 	})
-	s.Age = time.Duration(seconds * float64(time.Second))
-	return s, err
+	return shipment, err
+}
+
+// withoutRetired drops the facts of calls whose first row retention has dropped. ClickHouse still
+// counts that row, and there is nothing left to take it back with.
+func withoutRetired(ctx context.Context, q querier, facts []call.Fact) ([]call.Fact, error) {
+	keys := make([]call.Key, len(facts))
+	for i := range facts {
+		keys[i] = keyOfFact(&facts[i])
+	}
+	tenants, ids, attempts := splitKeys(keys)
+	var n int
+	rows, _ := q.Query(ctx, findRetired, tenants, ids, attempts)
+	_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
+		facts[n-1].Call = nil
+		return nil
+	})
+	return slices.DeleteFunc(facts, func(f call.Fact) bool { return f.Call == nil }), err
+}
+
+func keyOfFact(f *call.Fact) call.Key {
+	return call.Key{Tenant: f.Call.Tenant, ID: f.Call.CallId, Attempt: f.Call.Attempt}
 }
 
 // Outbox describes the facts that ClickHouse does not have yet.
