@@ -23,7 +23,7 @@ func (r Rebuilt) Create(ctx context.Context) error {
 	if err := r.Drop(ctx); err != nil {
 		return err
 	}
-	return failure("create the tables of a rebuild", r.store.onShards(ctx, func(conn clickhouse.Conn) error { return r.create(ctx, conn) }))
+	return failure("create the tables of a rebuild", r.store.onShards(ctx, func(conn clickhouse.Conn) error { return r.create(ctx, conn, r.names()...) }))
 }
 
 // Drop removes the tables, if they exist.

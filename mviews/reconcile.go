@@ -152,7 +152,8 @@ func (t Tables) corrections(ctx context.Context, s Slice, only []TenantDay) (cor
 		counters += " AND (tenant, day) IN " + dayList(only)
 	}
 	c := corrections{Facts: "(SELECT * FROM " + t.layout.Table("facts") + " WHERE " + facts + ")", Counters: t.layout.Table("counters"), Where: counters}
-	columns, err := t.columns(ctx, t.store.conn, t.layout.LocalName("counters"))
+	tables, err := t.columns(ctx, t.store.conn, t.layout.LocalName("counters"))
+	columns := tables[t.layout.LocalName("counters")]
 	if err == nil && len(columns) == 0 {
 		err = &clickhouse.Exception{Code: unknownTable, Message: "the table counters is missing; run `callfold reconcile --repair`"}
 	}

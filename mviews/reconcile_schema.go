@@ -2,6 +2,7 @@ package mviews
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -11,37 +12,40 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 )
 
-const unknownTable = 60
-
-// countingTables are what a shipment passes through, in the order in which they can be dropped.
-var countingTables = []string{"count_facts", "facts", "counters"}
-
 type tableColumn struct {
-	Name string `ch:"name"`
-	Type string `ch:"type"`
-	Key  bool   `ch:"key"`
+	Table string `ch:"table"`
+	Name  string `ch:"name"`
+	Type  string `ch:"type"`
+	Key   bool   `ch:"key"`
 }
 
-// columns returns none for a table that does not exist.
-func (t Tables) columns(ctx context.Context, conn clickhouse.Conn, table string) (columns []tableColumn, err error) {
-	err = conn.Select(ctx, &columns, "SELECT name, type, toBool(is_in_sorting_key) AS key FROM system.columns WHERE database = ? AND table = ? ORDER BY position",
-		t.layout.Database, table)
+// columns returns those of each of the tables that exists.
+func (t Tables) columns(ctx context.Context, conn clickhouse.Conn, tables ...string) (map[string][]tableColumn, error) {
+	var all []tableColumn
+	err := conn.Select(ctx, &all, "SELECT table, name, type, toBool(is_in_sorting_key) AS key FROM system.columns WHERE database = ? AND table IN (?) ORDER BY position",
+		t.layout.Database, tables)
+	columns := map[string][]tableColumn{}
+	for _, c := range all {
+		columns[c.Table] = append(columns[c.Table], c)
+	}
 	return columns, err
 }
 
-// names lists the counting tables as each shard has them.
-func (t Tables) names() (names []string) {
-	for _, name := range countingTables {
-		names = append(names, t.layout.Prefix+name)
-		if name != "count_facts" {
-			names = append(names, t.layout.LocalName(name))
-		}
-	}
-	return slices.Compact(names)
+// view is the name of the view that feeds the counters.
+func (t Tables) view() string { return t.layout.Prefix + "count_facts" }
+
+// namesOf returns the one or two names under which a shard has facts or counters.
+func (t Tables) namesOf(table string) []string {
+	return slices.Compact([]string{t.layout.Prefix + table, t.layout.LocalName(table)})
 }
 
-// create runs those statements of the migrations that define the counting tables. A repeat is harmless.
-func (t Tables) create(ctx context.Context, conn clickhouse.Conn) error {
+// names lists all that a shipment passes through, in an order in which it can be dropped.
+func (t Tables) names() []string {
+	return slices.Concat([]string{t.view()}, t.namesOf("facts"), t.namesOf("counters"))
+}
+
+// create runs those statements of the migrations that define some tables. A repeat is harmless.
+func (t Tables) create(ctx context.Context, conn clickhouse.Conn, names ...string) error {
 	files, err := fs.Glob(sqlFiles, "sql/migrations/*.sql")
 	if err != nil {
 		return err
@@ -49,7 +53,7 @@ func (t Tables) create(ctx context.Context, conn clickhouse.Conn) error {
 	for _, file := range files {
 		for statement := range strings.SplitSeq(strings.TrimSpace(render(path.Base(file), t.layout)), ";\n") {
 			_, subject, _ := strings.Cut(statement, identifier(t.layout.Database)+".")
-			if slices.ContainsFunc(t.names(), func(name string) bool { return strings.HasPrefix(subject, identifier(name)) }) {
+			if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(subject, identifier(name)) }) {
 				if err := conn.Exec(ctx, statement); err != nil {
 					return err
 				}
@@ -78,65 +82,70 @@ func (t Tables) RestoreSchema(ctx context.Context) error {
 	return err
 }
 
-// checkSchema holds the tables against an empty set that it makes from the migrations.
+// modelColumns returns the columns of facts and counters as the migrations make them, by making an empty pair.
+func (s *Store) modelColumns(ctx context.Context) (map[string][]tableColumn, error) {
+	model := s.tables("model_")
+	facts, counters := model.layout.LocalName("facts"), model.layout.LocalName("counters")
+	if err := model.create(ctx, s.conn, facts, counters); err != nil {
+		return nil, err
+	}
+	columns, err := model.columns(ctx, s.conn, facts, counters)
+	return map[string][]tableColumn{"facts": columns[facts], "counters": columns[counters]}, errors.Join(err, model.drop(ctx, s.conn, facts, counters))
+}
+
 func (t Tables) checkSchema(ctx context.Context, restore bool) (faults []string, err error) {
-	model := t.store.tables("model_")
+	model, err := t.store.modelColumns(ctx)
+	if err != nil {
+		return nil, failure("check ClickHouse's tables", err)
+	}
 	err = t.store.onShards(ctx, func(conn clickhouse.Conn) error {
-		if err := model.create(ctx, conn); err != nil {
-			return err
-		}
-		found, alterations, err := t.compareSchema(ctx, conn, model)
+		have, err := t.columns(ctx, conn, append(t.names(), "fences")...)
 		if err != nil {
 			return err
 		}
-		if faults = append(faults, found...); restore && len(found) > 0 {
-			// The view goes too: it blocks changes to the columns that it reads, and may have lost its source.
-			if err := t.drop(ctx, conn, t.layout.Prefix+"count_facts"); err != nil {
-				return err
-			}
-			for _, alteration := range alterations {
-				if err := conn.Exec(ctx, alteration); err != nil {
-					return err
-				}
-			}
-			if err := t.create(ctx, conn); err != nil {
+		found, alterations := t.compareSchema(have, model)
+		if faults = append(faults, found...); !restore || len(found) == 0 {
+			return nil
+		}
+		// The view goes too: it blocks changes to the columns that it reads, and may have lost its source.
+		if err := t.drop(ctx, conn, t.view()); err != nil {
+			return err
+		}
+		for _, alteration := range alterations {
+			if err := conn.Exec(ctx, alteration); err != nil {
 				return err
 			}
 		}
-		return model.drop(ctx, conn, model.names()...)
+		return t.create(ctx, conn, append(t.names(), "fences")...)
 	})
 	slices.Sort(faults)
 	return slices.Compact(faults), failure("check ClickHouse's tables", err)
 }
 
-func (t Tables) compareSchema(ctx context.Context, conn clickhouse.Conn, model Tables) (faults, alterations []string, err error) {
-	for i, name := range t.names() {
-		have, err := t.columns(ctx, conn, name)
-		if err != nil {
-			return nil, nil, err
-		}
-		want, err := t.columns(ctx, conn, model.names()[i])
-		if err != nil {
-			return nil, nil, err
-		}
-		if len(have) == 0 {
+func (t Tables) compareSchema(have, model map[string][]tableColumn) (faults, alterations []string) {
+	for _, name := range append(t.names(), "fences") {
+		if have[name] == nil {
 			faults = append(faults, "the table "+name+" is missing")
-			continue
-		} else if strings.HasSuffix(name, "count_facts") {
-			continue
-		}
-		alter, place := "ALTER TABLE "+t.store.layout.Table(name), "FIRST"
-		for _, w := range want {
-			definition := identifier(w.Name) + " " + w.Type
-			if at := slices.IndexFunc(have, func(h tableColumn) bool { return h.Name == w.Name }); at < 0 {
-				faults = append(faults, fmt.Sprintf("the column %s.%s is missing", name, w.Name))
-				alterations = append(alterations, alter+" ADD COLUMN IF NOT EXISTS "+definition+" "+place)
-			} else if have[at].Type != w.Type {
-				faults = append(faults, fmt.Sprintf("the column %s.%s is %s, not %s", name, w.Name, have[at].Type, w.Type))
-				alterations = append(alterations, alter+" MODIFY COLUMN "+definition)
-			}
-			place = "AFTER " + identifier(w.Name)
 		}
 	}
-	return faults, alterations, nil
+	for table, want := range model {
+		for _, name := range t.namesOf(table) {
+			if have[name] == nil {
+				continue
+			}
+			alter, place := "ALTER TABLE "+t.store.layout.Table(name), "FIRST"
+			for _, w := range want {
+				definition := identifier(w.Name) + " " + w.Type
+				if at := slices.IndexFunc(have[name], func(h tableColumn) bool { return h.Name == w.Name }); at < 0 {
+					faults = append(faults, fmt.Sprintf("the column %s.%s is missing", name, w.Name))
+					alterations = append(alterations, alter+" ADD COLUMN IF NOT EXISTS "+definition+" "+place)
+				} else if other := have[name][at].Type; other != w.Type {
+					faults = append(faults, fmt.Sprintf("the column %s.%s is %s, not %s", name, w.Name, other, w.Type))
+					alterations = append(alterations, alter+" MODIFY COLUMN "+definition)
+				}
+				place = "AFTER " + identifier(w.Name)
+			}
+		}
+	}
+	return faults, alterations
 }

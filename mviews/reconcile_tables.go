@@ -14,13 +14,17 @@ import (
 // Tables is a set of facts and counters: the live one, or the one that a rebuild fills.
 type Tables struct {
 	store  *Store
-	layout prefixed
+	layout layout
 }
 
 // Live returns the tables that queries read.
 func (s *Store) Live() Tables { return s.tables("") }
 
-func (s *Store) tables(prefix string) Tables { return Tables{s, prefixed{s.layout, prefix}} }
+func (s *Store) tables(prefix string) Tables {
+	t := Tables{s, s.layout}
+	t.layout.Prefix = prefix
+	return t
+}
 
 // A TenantDay is one tenant's UTC day.
 type TenantDay struct {
@@ -70,17 +74,22 @@ func textLiteral(s string) string {
 // upkeepSettings are those of every statement that ships, checks or mends.
 func (t Tables) upkeepSettings(more clickhouse.Settings) clickhouse.QueryOption {
 	settings := clickhouse.Settings{
-		"async_insert":                    0,
-		"distributed_foreground_insert":   1,
-		"max_partitions_per_insert_block": 0,
-		"skip_unavailable_shards":         0,
-		"select_sequential_consistency":   1,
-		"lightweight_deletes_sync":        2,
+		"async_insert":                       0,
+		"distributed_foreground_insert":      1,
+		"max_partitions_per_insert_block":    0,
+		"parallel_distributed_insert_select": 0,
+		"skip_unavailable_shards":            0,
+		"select_sequential_consistency":      1,
+		"lightweight_deletes_sync":           2,
 		// Only a shipment is ever repeated. Equal corrections are each meant.
 		"insert_deduplicate": 0,
 		// A slice's retired calls are spelled out in the query.
 		"max_query_size":                     1 << 28,
 		"max_bytes_before_external_group_by": t.store.Limits.QueryMemory / 2,
+	}
+	if t.layout.Replicated {
+		// Sequential consistency holds only for what was written to a majority, one insert at a time.
+		settings["insert_quorum"], settings["insert_quorum_parallel"] = "auto", 0
 	}
 	maps.Copy(settings, more)
 	return clickhouse.WithSettings(settings)
@@ -99,18 +108,20 @@ const writePoll = 20 * time.Millisecond
 // AwaitWrites waits for statements that ClickHouse is still running for a process that has died or given up.
 // Shipping must be paused.
 func (t Tables) AwaitWrites(ctx context.Context) error {
-	for {
-		var running uint64
-		err := t.store.conn.QueryRow(ctx, "SELECT count() FROM system.processes WHERE startsWith(query_id, ?)", t.writeMark()).Scan(&running)
-		if err != nil || running == 0 {
-			return failure("look for unfinished inserts", err)
+	return failure("wait for unfinished inserts", t.store.onShards(ctx, func(conn clickhouse.Conn) error {
+		for {
+			var running uint64
+			err := conn.QueryRow(ctx, "SELECT count() FROM system.processes WHERE startsWith(initial_query_id, ?)", t.writeMark()).Scan(&running)
+			if err != nil || running == 0 {
+				return err
+			}
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(writePoll):
+			}
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for an unfinished insert: %w", ctx.Err())
-		case <-time.After(writePoll):
-		}
-	}
+	}))
 }
 
 // forRows runs a query and calls row after scanning each row into values.

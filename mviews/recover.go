@@ -37,7 +37,7 @@ func (t Tables) Deliver(ctx context.Context, shipment Shipment, try uint32) erro
 		return t.insert(ctx, insert, shipment.Facts)
 	}
 	fence := fmt.Sprintf("INSERT INTO %s (shipment, try) SELECT '%s', %d", t.store.layout.Table("fences"), shipment.ID, try)
-	if err := t.store.conn.Exec(t.writing(ctx, nil), fence); err != nil {
+	if err := t.store.onShards(ctx, func(conn clickhouse.Conn) error { return conn.Exec(t.writing(ctx, nil), fence) }); err != nil {
 		return failure("fence off earlier tries of a shipment", err)
 	}
 	if err := t.AwaitWrites(ctx); err != nil {

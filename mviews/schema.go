@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
 )
 
 const unknownDatabase = 81
@@ -33,10 +35,16 @@ func render[T any](name string, data T) string {
 type layout struct {
 	Database   string
 	Replicated bool
+	// Cluster, if set, is the one over whose shards facts and counters are spread.
+	Cluster string
+	// Prefix sets a second set of tables apart from the live one.
+	Prefix string
 }
 
 // Table returns the quoted, qualified name of a table.
-func (l layout) Table(name string) string { return identifier(l.Database) + "." + identifier(name) }
+func (l layout) Table(name string) string {
+	return identifier(l.Database) + "." + identifier(l.Prefix+name)
+}
 
 // Engine returns the engine clause for a member of the MergeTree family.
 func (l layout) Engine(family string, args ...string) string {
@@ -62,13 +70,30 @@ func identifier(name string) string {
 // Migrate creates the database if need be, and applies the migrations that it lacks. A repeat, also
 // after a failure halfway, is harmless. The caller keeps two processes from running it at once.
 func (s *Store) Migrate(ctx context.Context) error {
-	err := s.migrate(ctx, s.layout)
-	if code(err) == unknownDatabase {
-		if err = s.createDatabase(ctx); err == nil {
-			err = s.migrate(ctx, s.layout)
-		}
+	err := s.migrateNode(ctx, s.conn, s.createDatabase)
+	if err == nil && s.layout.Cluster != "" {
+		err = s.onShards(ctx, func(conn clickhouse.Conn) error {
+			return s.migrateNode(ctx, conn, func(ctx context.Context) error { return conn.Exec(ctx, s.layout.createDatabase()) })
+		})
 	}
 	return failure("migrate ClickHouse", err)
+}
+
+func (s *Store) migrateNode(ctx context.Context, conn clickhouse.Conn, createDatabase func(context.Context) error) error {
+	err := migrate(ctx, conn, s.layout)
+	if code(err) != unknownDatabase {
+		return err
+	} else if s.layout.Replicated {
+		return fmt.Errorf("create the database with the Replicated engine on every node first: %w", err)
+	}
+	if err := createDatabase(ctx); err != nil {
+		return err
+	}
+	return migrate(ctx, conn, s.layout)
+}
+
+func (l layout) createDatabase() string {
+	return "CREATE DATABASE IF NOT EXISTS " + identifier(l.Database)
 }
 
 func (s *Store) createDatabase(ctx context.Context) error {
@@ -78,15 +103,15 @@ func (s *Store) createDatabase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+identifier(s.layout.Database)), conn.Close())
+	return errors.Join(conn.Exec(ctx, s.layout.createDatabase()), conn.Close())
 }
 
-func (s *Store) migrate(ctx context.Context, l layout) error {
-	if err := s.conn.Exec(ctx, render("create migrations", l)); err != nil {
+func migrate(ctx context.Context, conn clickhouse.Conn, l layout) error {
+	if err := conn.Exec(ctx, render("create migrations", l)); err != nil {
 		return err
 	}
 	var applied []string
-	if err := s.conn.QueryRow(ctx, "SELECT groupArray(name) FROM "+l.Table("migrations")).Scan(&applied); err != nil {
+	if err := conn.QueryRow(ctx, "SELECT groupArray(name) FROM "+l.Table("migrations")).Scan(&applied); err != nil {
 		return err
 	}
 	files, err := fs.Glob(sqlFiles, "sql/migrations/*.sql")
@@ -99,11 +124,11 @@ func (s *Store) migrate(ctx context.Context, l layout) error {
 			continue
 		}
 		for statement := range strings.SplitSeq(strings.TrimSpace(render(name, l)), ";\n") {
-			if err := s.conn.Exec(ctx, statement); err != nil {
+			if err := conn.Exec(ctx, statement); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
-		if err := s.conn.Exec(ctx, "INSERT INTO "+l.Table("migrations")+" (name) SELECT ?", name); err != nil {
+		if err := conn.Exec(ctx, "INSERT INTO "+l.Table("migrations")+" (name) SELECT ?", name); err != nil {
 			return fmt.Errorf("record %s: %w", name, err)
 		}
 	}

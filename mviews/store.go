@@ -44,7 +44,10 @@ func Open(address string) (*Store, error) {
 	if options.Auth.Database == "" {
 		options.Auth.Database = "default"
 	}
-	s := &Store{Limits: DefaultLimits(), options: options, layout: layout{Database: options.Auth.Database}}
+	s := &Store{Limits: DefaultLimits(), options: options}
+	if s.layout, err = readLayout(address, options); err != nil {
+		return nil, err
+	}
 	if s.conn, err = pool(*options, writerConns); err != nil {
 		return nil, err
 	}

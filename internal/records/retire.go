@@ -33,8 +33,8 @@ func (s *Store) Months(ctx context.Context) ([]time.Time, error) {
 	return months, failure("listing partitions", err)
 }
 
-// OpenCalls counts the calls of a month that have no outcome.
-func (s *Store) OpenCalls(ctx context.Context, month time.Time) (n int64, err error) {
+// OpenCallsOf counts the calls of a month that have no outcome.
+func (s *Store) OpenCallsOf(ctx context.Context, month time.Time) (n int64, err error) {
 	err = s.pool.QueryRow(ctx, "SELECT count(*) FROM callfold.calls WHERE month = $1::text::date AND heard_at IS NOT NULL",
 		month.Format(time.DateOnly)).Scan(&n)
 	return n, failure("counting open calls", err)

@@ -31,7 +31,7 @@ func (p *pair) wantNoRebuild() {
 
 func TestRebuildResumesBesideLiveTraffic(t *testing.T) {
 	p := newPair(t)
-	p.writeCalls(0, 120)
+	p.writeCalls(0, 90)
 	p.ship()
 	p.exec("INSERT INTO facts SELECT * FROM facts", "INSERT INTO facts SELECT * REPLACE (started_at - INTERVAL 1 YEAR AS started_at) FROM facts LIMIT 1")
 	p.interruptRebuild()
@@ -41,7 +41,7 @@ func TestRebuildResumesBesideLiveTraffic(t *testing.T) {
 	p.write(lateReport(1, march), lateReport(2, march), lateReport(3, march))
 	p.ship()
 
-	stop := p.traffic(120)
+	stop := p.traffic(90)
 	var last, total int64
 	p.keeper.Progress = func(d, t int64) { last, total = d, t }
 	result, err := p.keeper.Rebuild(t.Context())

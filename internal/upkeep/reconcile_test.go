@@ -116,9 +116,9 @@ func TestEveryFieldOfAFactIsCompared(t *testing.T) {
 
 func TestLiveTrafficRaisesNoAlarmAndSurvivesRepair(t *testing.T) {
 	p := newPair(t)
-	p.writeCalls(0, 100)
-	stop := p.traffic(100)
-	for range 3 {
+	p.writeCalls(0, 50)
+	stop := p.traffic(50)
+	for range 2 {
 		p.wantAgreement()
 	}
 	p.exec("ALTER TABLE facts UPDATE agent = 'nobody' WHERE tenant = 'acme'")

@@ -67,7 +67,7 @@ func (k *Keeper) expire(ctx context.Context, before time.Time) error {
 // retire drops one partition, once ClickHouse is known to hold its calls.
 func (k *Keeper) retire(ctx context.Context, month time.Time) error {
 	name := month.Format("2006-01")
-	if open, err := k.store.OpenCalls(ctx, month); err != nil || open > 0 {
+	if open, err := k.store.OpenCallsOf(ctx, month); err != nil || open > 0 {
 		if open > 0 {
 			slog.Info("keeping a month of calls, since some have no outcome yet", "month", name, "open", open)
 		}

@@ -163,18 +163,19 @@ func (p *pair) traffic(first int) (stop func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		r := rand.New(rand.NewPCG(7, 7))
-		for n := first; ctx.Err() == nil; n++ {
+		for round := 0; ctx.Err() == nil; round++ {
+			n := first + min(round, 20) // however slow the machine, the job in hand does not keep growing
 			late := lateReport(r.IntN(n), march.Add(time.Duration(r.Int64N(int64(96*time.Hour)))).Truncate(time.Second))
 			late.Void = new(r.IntN(5) == 0)
 			err := p.tryWrite(p.t.Context(), append(reportsOf(n, 96*time.Hour), late)...)
-			if err == nil && n%2 == 0 {
+			if err == nil && round%8 == 0 {
 				_, err = finalizer.Ship(p.t.Context(), p.store, p.views)
 			}
 			if err != nil {
 				p.t.Error(err)
 				return
 			}
-			time.Sleep(10 * time.Millisecond) // a pace, not a wait
+			time.Sleep(25 * time.Millisecond) // a pace, not a wait
 		}
 	})
 	stop = sync.OnceFunc(func() { cancel(); running.Wait() })

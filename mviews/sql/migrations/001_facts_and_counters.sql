@@ -1,5 +1,5 @@
 -- One row for each revision of an ended call, and an exact copy with sign -1 once it is replaced.
-CREATE TABLE IF NOT EXISTS {{.Table "facts"}} (
+CREATE TABLE IF NOT EXISTS {{.Local "facts"}} (
     tenant LowCardinality(String),
     started_at DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     call_id String CODEC(ZSTD(1)),
@@ -49,7 +49,7 @@ SETTINGS {{.Deduplication}};
 -- Every fact is added to four rollups: by 15 minutes and by UTC day (daily), each with and without
 -- the dimensions that have many values (detailed). They share a table so that a shipment makes one
 -- part. A reader must pick one rollup for each stretch of time, or it counts calls four times.
-CREATE TABLE IF NOT EXISTS {{.Table "counters"}} (
+CREATE TABLE IF NOT EXISTS {{.Local "counters"}} (
     detailed Bool,
     daily Bool,
     tenant LowCardinality(String),
@@ -97,9 +97,15 @@ ORDER BY (detailed, daily, tenant, day, agent, campaign, language, region, agent
     disposition, status, answered, answered_by, direction, currency, bucket)
 SETTINGS index_granularity = 2048, {{.Deduplication}};
 
-CREATE MATERIALIZED VIEW IF NOT EXISTS {{.Table "count_facts"}} TO {{.Table "counters"}} AS
-{{template "counters" .Table "facts"}};
+-- A repair puts back facts that may have been counted already. It marks them with this shipment.
+CREATE MATERIALIZED VIEW IF NOT EXISTS {{.Table "count_facts"}} TO {{.Local "counters"}} AS
+{{template "counters" print "(SELECT * FROM " (.Local "facts") " WHERE shipment != 'ffffffff-ffff-ffff-ffff-ffffffffffff')"}};
+{{if .Cluster}}
+-- All facts of a call go to one shard, which collapses and counts them.
+CREATE TABLE IF NOT EXISTS {{.Table "facts"}} AS {{.Local "facts"}} ENGINE = {{.Distributed "facts" "cityHash64(tenant, call_id)"}};
 
+CREATE TABLE IF NOT EXISTS {{.Table "counters"}} AS {{.Local "counters"}} ENGINE = {{.Distributed "counters" "cityHash64(tenant)"}};
+{{end}}
 -- Each row says: by noted_at, every write that was due before as_of had been shipped. A refreshable
 -- view copies the latest as_of, which keeps its age honest while a backlog builds.
 CREATE TABLE IF NOT EXISTS {{.Table "watermarks"}} (
