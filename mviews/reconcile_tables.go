@@ -81,6 +81,10 @@ func (t Tables) upkeepSettings(more clickhouse.Settings) clickhouse.QueryOption 
 		"skip_unavailable_shards":            0,
 		"select_sequential_consistency":      1,
 		"lightweight_deletes_sync":           2,
+		// Compiling to machine code takes far longer than a shipment or a slice.
+		"compile_expressions":           0,
+		"compile_aggregate_expressions": 0,
+		"compile_sort_description":      0,
 		// Only a shipment is ever repeated. Equal corrections are each meant.
 		"insert_deduplicate": 0,
 		// A slice's retired calls are spelled out in the query.
