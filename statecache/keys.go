@@ -51,4 +51,5 @@ const (
 	rowNone = iota
 	rowOpen
 	rowEnded
+	rowUnknown // no finalizer has looked yet
 )

@@ -6,8 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"pgregory.net/rapid"
 
 	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
@@ -93,4 +95,14 @@ func TestAReportWithNoTimeHappensWhenReceived(t *testing.T) {
 	if rejection != nil || !r.At.Equal(received.Add(time.Microsecond)) || r.Key != key {
 		t.Errorf("got %v at %v, %v", r.Key, r.At, rejection)
 	}
+}
+
+func TestJSONStringsAreAsTheLibraryWritesThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := rapid.StringOf(rapid.SampledFrom([]rune("aaaaaaaa !#[]~\x7fठी😀\"\\\x01\x1f"))).Draw(t, "text")
+		want, err := jsontext.AppendQuote([]byte("x"), s)
+		if got := call.AppendJSONString([]byte("x"), s); err != nil || string(got) != string(want) {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // zones must work in a bare container
 
@@ -43,9 +44,15 @@ type Terminal struct {
 	Out, Err io.Writer
 }
 
+// gcPercent trades memory for CPU. The live heap is a few batches, so at Go's default it is collected dozens of times a second.
+const gcPercent = 250
+
 // Main runs the process's command line and returns its exit status.
 func Main() int {
 	devstack.RunIfChild()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -53,7 +53,7 @@ func (s *Store) List(ctx context.Context, f *call.Filter, after *Position, detai
 func filtered(f *call.Filter) *where {
 	w := new(where)
 	if f.Tenant != "" {
-		w.and("tenant = ?", f.Tenant)
+		w.and("tenant = ? AND started_at > '-infinity'", f.Tenant) // the index by tenant serves only queries on started_at
 	}
 	if f.CallId != "" {
 		w.and("call_id = ?", f.CallId)

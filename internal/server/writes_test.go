@@ -244,3 +244,21 @@ func TestOrderRepeatsAndWritesChangeNoCallOrCounter(t *testing.T) {
 		}
 	})
 }
+
+// A lookup that went by tenant would make every write slower as the month's partition fills.
+func TestCallsAreLookedUpByTheirKeyInAnEmptyPartition(t *testing.T) {
+	t.Parallel()
+	e := servertest.Start(t)
+	for round := range 8 {
+		e.SendAndWait(report(fmt.Sprint(round), 0, `"status":"BUSY"`), report("revised", float64(round), `"status":"BUSY","agent":"a"`))
+	}
+	pg := postgres(t, e)
+	e.Stop() // a backend reports its statistics when it ends
+	scans := func(index string) int {
+		return queryOne[int](t, pg, "SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE indexrelname LIKE 'calls\\_2%' || $1", index)
+	}
+	testenv.Eventually(t, "the lookups to be counted", func() bool { return scans("pkey")+scans("tenant%") >= 16 })
+	if n := scans("tenant%"); n > 0 {
+		t.Errorf("%d lookups went by tenant", n)
+	}
+}

@@ -25,7 +25,7 @@ for k = FIRST_LOG, #KEYS do
 
   if before == 0 then
     if phase == 0 then phase = 1 end
-    call('SET', key, char(1, phase, 0) .. fresh .. entry)
+    call('SET', key, char(1, phase, ROW_UNKNOWN) .. fresh .. entry)
     move(id, sub(fresh, 9), ENDED, phase)
     -- Scores have equally many digits, so they compare as text.
     if wake == '' or wake > first_look then wake = first_look end
@@ -39,6 +39,7 @@ for k = FIRST_LOG, #KEYS do
       move(id, '', was, phase)
     end
     if row == ROW_ENDED and (wake == '' or wake > revision) then wake = revision end
+    if row == ROW_UNKNOWN and wake >= first_look then wake = '' end -- the first look comes sooner
   end
 
   -- Compacting only when a log has doubled keeps the cost linear.

@@ -3,7 +3,7 @@
 -- ARGV: 1 a new generation and the time (16 bytes), 2 where a call's id starts in its log's key,
 --       3 the channel that watchers listen on, 4 the time as a score.
 -- A log starts with a header: version, phase, row, generation (8 bytes), when it began (8 bytes).
-local HEADER, ENDED, ROW_ENDED, FIRST_LOG = 19, 255, 2, 7
+local HEADER, ENDED, ROW_ENDED, ROW_UNKNOWN, FIRST_LOG = 19, 255, 2, 3, 7
 local call, sub, char, byte = redis.call, string.sub, string.char, string.byte
 local fresh, id_start, channel, now = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 

@@ -78,7 +78,9 @@ CREATE TABLE callfold.calls (
     PRIMARY KEY (call_id, tenant, attempt, month)
 ) PARTITION BY RANGE (month);
 
-CREATE INDEX calls_by_tenant ON callfold.calls (tenant, started_at);
+-- The predicate is always true, and holds for any query that compares started_at. Without it, a plan made
+-- while a partition is empty looks calls up by tenant here, and reads all of the tenant's for each one.
+CREATE INDEX calls_by_tenant ON callfold.calls (tenant, started_at) WHERE started_at IS NOT NULL;
 CREATE INDEX calls_by_start ON callfold.calls (started_at);
 CREATE INDEX calls_by_from ON callfold.calls (translate(from_number, '+-(). ', '')) WHERE from_number IS NOT NULL;
 CREATE INDEX calls_by_to ON callfold.calls (translate(to_number, '+-(). ', '')) WHERE to_number IS NOT NULL;
@@ -94,6 +96,7 @@ DO $$
 BEGIN
     ALTER TABLE callfold.calls ALTER turns SET COMPRESSION lz4, ALTER transcript SET COMPRESSION lz4,
         ALTER events SET COMPRESSION lz4, ALTER fold SET COMPRESSION lz4;
+    ALTER TABLE callfold.agent_configs ALTER config SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL; -- built without lz4: the default is slower, and as correct
 END $$;
