@@ -147,7 +147,7 @@ func (db *DB) prepare(ctx context.Context, reports []call.Report) ([]*call.Repor
 // Direct returns a sink that runs one prepared upsert a report. Those of one request share a round
 // trip and a commit.
 func (db *DB) Direct() ingest.Sink {
-	return direct{db, semaphore.NewWeighted(int64((runtime.NumCPU()+1)*largeRequest))}
+	return direct{db, semaphore.NewWeighted(int64((runtime.NumCPU() + 1) * largeRequest))}
 }
 
 // More large transactions than keep the cores busy would only wait for each other's rows, reorder
