@@ -66,8 +66,12 @@ func (it *item) merge(own, stored *call.Record) *call.Record {
 	// time of each status wins, they would displace the true ones, so only the fields are taken.
 	was := stored.Call()
 	for i := range it.fields {
-		if created := was.CreatedAt.AsTime(); it.fields[i].At.Before(created) {
-			it.fields[i].At = created
+		r := &it.fields[i]
+		if created := was.CreatedAt.AsTime(); r.At.Before(created) {
+			r.At = created
+		}
+		if was.TalkSeconds != nil && sameSeconds(was.GetTalkSeconds(), r.Msg.GetTalkSeconds()) {
+			r.Msg.TalkSeconds = nil
 		}
 	}
 	if next, _ = call.Fold(it.key, stored, call.LogOf(it.fields...)); proto.Equal(next.Call(), was) {

@@ -136,8 +136,7 @@ func difference(theirs, ours *pb.Call) string {
 	switch {
 	case theirs.Status != ours.Status:
 		return fmt.Sprintf(format, "status", theirs.Status, ours.Status)
-	// Tables often keep whole seconds.
-	case theirs.TalkSeconds != nil && math.Abs(theirs.GetTalkSeconds()-ours.GetTalkSeconds()) >= 1:
+	case theirs.TalkSeconds != nil && !sameSeconds(theirs.GetTalkSeconds(), ours.GetTalkSeconds()):
 		return fmt.Sprintf(format, "talk_seconds", theirs.GetTalkSeconds(), ours.GetTalkSeconds())
 	case theirs.Cost != "" && !amount(theirs.Cost).Equal(amount(ours.Cost)):
 		return fmt.Sprintf(format, "cost", theirs.Cost, amount(ours.Cost))
@@ -150,3 +149,6 @@ func amount(cost string) decimal.Decimal {
 	d, _ := decimal.NewFromString(cost)
 	return d
 }
+
+// sameSeconds allows for tables that keep whole seconds.
+func sameSeconds(a, b float64) bool { return math.Abs(a-b) < 1 }
