@@ -23,7 +23,14 @@ const (
 	slotNumbersCleared
 	slotCostsCleared
 	slotTurnsCleared
+	// These hold the pseudonym of a party who was erased.
+	slotErasedFrom
+	slotErasedTo
 
+	slotFrom       slot = 17
+	slotTo         slot = 18
+	slotRecording  slot = 29
+	slotSummary    slot = 30
 	slotTranscript slot = 31
 	scalarSlots         = 32
 )
@@ -55,8 +62,8 @@ type TextField struct {
 // TextFields is the one list of them: validation, the fold, the columns and filters all read it.
 var TextFields = []TextField{
 	{"end_reason", "end_reason", func(c *pb.Call) *string { return &c.EndReason }, func(r *pb.Report) *string { return &r.EndReason }, 16, MaxIDBytes},
-	{"from", "from_number", func(c *pb.Call) *string { return &c.From }, func(r *pb.Report) *string { return &r.From }, 17, MaxIDBytes},
-	{"to", "to_number", func(c *pb.Call) *string { return &c.To }, func(r *pb.Report) *string { return &r.To }, 18, MaxIDBytes},
+	{"from", "from_number", func(c *pb.Call) *string { return &c.From }, func(r *pb.Report) *string { return &r.From }, slotFrom, MaxIDBytes},
+	{"to", "to_number", func(c *pb.Call) *string { return &c.To }, func(r *pb.Report) *string { return &r.To }, slotTo, MaxIDBytes},
 	{"provider", "provider", func(c *pb.Call) *string { return &c.Provider }, func(r *pb.Report) *string { return &r.Provider }, 19, MaxIDBytes},
 	{"provider_call_id", "provider_call_id", func(c *pb.Call) *string { return &c.ProviderCallId }, func(r *pb.Report) *string { return &r.ProviderCallId }, 20, MaxIDBytes},
 	{"parent_call_id", "parent_call_id", func(c *pb.Call) *string { return &c.ParentCallId }, func(r *pb.Report) *string { return &r.ParentCallId }, 21, MaxIDBytes},
@@ -67,8 +74,8 @@ var TextFields = []TextField{
 	{"language", "language", func(c *pb.Call) *string { return &c.Language }, func(r *pb.Report) *string { return &r.Language }, 26, MaxIDBytes},
 	{"disposition", "disposition", func(c *pb.Call) *string { return &c.Disposition }, func(r *pb.Report) *string { return &r.Disposition }, 27, MaxIDBytes},
 	{"currency", "currency", func(c *pb.Call) *string { return &c.Currency }, func(r *pb.Report) *string { return &r.Currency }, 28, MaxIDBytes},
-	{"recording_url", "recording_url", func(c *pb.Call) *string { return &c.RecordingUrl }, func(r *pb.Report) *string { return &r.RecordingUrl }, 29, MaxURLBytes},
-	{"summary", "summary", func(c *pb.Call) *string { return &c.Summary }, func(r *pb.Report) *string { return &r.Summary }, 30, 3 * MaxReportBytes},
+	{"recording_url", "recording_url", func(c *pb.Call) *string { return &c.RecordingUrl }, func(r *pb.Report) *string { return &r.RecordingUrl }, slotRecording, MaxURLBytes},
+	{"summary", "summary", func(c *pb.Call) *string { return &c.Summary }, func(r *pb.Report) *string { return &r.Summary }, slotSummary, 3 * MaxReportBytes},
 	{"transcript", "transcript", func(c *pb.Call) *string { return &c.Transcript }, func(r *pb.Report) *string { return &r.Transcript }, slotTranscript, 3 * MaxReportBytes},
 }
 

@@ -82,6 +82,12 @@ func (s *State) entries(in slot) []entry { return s.collections[in-slotLabels] }
 // beats reports whether a wins over b: by stamp, and then by the greater value.
 func beats(in slot, a, b cell) bool {
 	order := a.compare(b.stamp)
+	if in == slotErasedFrom || in == slotErasedTo {
+		order = 0 // an erasure has no time
+	} else if order == 0 && in == slotTurns {
+		// The text decides last, so that erasing it does not change which turn wins.
+		order = strings.Compare(withoutText(a.value), withoutText(b.value))
+	}
 	if order == 0 && (in == slotCost || in == slotCosts) && a.value != "" && b.value != "" {
 		order = amount(a.value).Cmp(amount(b.value))
 	}
@@ -148,8 +154,11 @@ var collectionRules = [collections]struct {
 	slotEvents - slotLabels:  {0, MaxEntries, MaxEventBytes},
 }
 
-// tidy leaves one entry for each key, applies clears, and enforces the limits.
+// tidy leaves one entry for each key, applies erasure and clears, and enforces the limits.
 func (s *State) tidy() {
+	if s.Erased() {
+		s.forget()
+	}
 	for i, list := range s.collections {
 		in, rule := slotLabels+slot(i), collectionRules[i]
 		list = winners(in, list)

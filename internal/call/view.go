@@ -81,6 +81,7 @@ func (s *State) view(status pb.Status) *pb.Call {
 	for i := range TextFields {
 		*TextFields[i].Of(c) = s.scalars[TextFields[i].slot].value
 	}
+	c.From, c.To = cmp.Or(s.scalars[slotErasedFrom].value, c.From), cmp.Or(s.scalars[slotErasedTo].value, c.To)
 	if void := s.scalars[slotVoid].value; void != "" {
 		c.Void = new(void == present)
 	}
