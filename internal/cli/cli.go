@@ -24,6 +24,8 @@ type commands struct {
 	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
 	Calls callsCommand `cmd:"" help:"Get, list and watch calls."`
 
+	SetAside setAsideCommand `cmd:"" help:"See, retry or discard calls that could not be stored."`
+
 	sendCommands
 	analyticsCommands
 	biCommands
