@@ -26,9 +26,9 @@ type loadtestFaultsCommand struct {
 	Seed     uint64        `default:"1" help:"Fixes the reports, and the order and length of the faults."`
 	Faults   int           `default:"200" help:"How many faults to cause."`
 	Reports  int           `default:"1000000" help:"The least number of reports to send."`
-	Rate     int           `default:"3000" help:"Reports a second."`
+	Rate     int           `default:"4000" help:"Reports a second."`
 	Gateways int           `default:"3" help:"Gateway processes."`
-	Hold     time.Duration `default:"1s" help:"How long a fault lasts, on average."`
+	Hold     time.Duration `default:"500ms" help:"How long a fault lasts, on average."`
 	Break    string        `enum:",append-only,deduplication" default:"" placeholder:"SAFEGUARD" help:"Switch off append-only or deduplication, to see the run fail."`
 	JSON     bool          `help:"Print JSON."`
 }
