@@ -29,7 +29,7 @@ type loadtestFaultsCommand struct {
 	Rate     int           `default:"4000" help:"Reports a second."`
 	Gateways int           `default:"3" help:"Gateway processes."`
 	Hold     time.Duration `default:"500ms" help:"How long a fault lasts, on average."`
-	Break    string        `enum:",append-only,deduplication" default:"" placeholder:"SAFEGUARD" help:"Switch off append-only or deduplication, to see the run fail."`
+	Break    string        `enum:",append-only,shipment-lookup" default:"" placeholder:"SAFEGUARD" help:"Switch off append-only or shipment-lookup, to see the run fail."`
 	JSON     bool          `help:"Print JSON."`
 }
 

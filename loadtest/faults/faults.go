@@ -43,8 +43,8 @@ type Safeguard string
 const (
 	// AppendOnly is Redis writing to disk before it replies.
 	AppendOnly Safeguard = "append-only"
-	// Deduplication is ClickHouse ignoring a shipment that it has already.
-	Deduplication Safeguard = "deduplication"
+	// ShipmentLookup is looking up what a shipment's earlier tries left in ClickHouse before sending it again.
+	ShipmentLookup Safeguard = "shipment-lookup"
 )
 
 // Result is what a run did and found.

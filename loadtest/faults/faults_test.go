@@ -80,7 +80,7 @@ func TestNothingIsLostOrDoubledUnderEveryKindOfFault(t *testing.T) {
 
 func TestTheSuiteFailsWithoutASafeguard(t *testing.T) {
 	t.Parallel()
-	for safeguard, symptom := range map[faults.Safeguard]string{faults.AppendOnly: "is stored as", faults.Deduplication: "add up to"} {
+	for safeguard, symptom := range map[faults.Safeguard]string{faults.AppendOnly: "is stored as", faults.ShipmentLookup: "add up to"} {
 		t.Run(string(safeguard), func(t *testing.T) {
 			result := run(t, faults.Options{Setup: faults.Setup{Gateways: 1}, Faults: 2, Reports: 600, Break: safeguard})
 			if problems := strings.Join(result.Problems, "\n"); !strings.Contains(problems, symptom) {

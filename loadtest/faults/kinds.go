@@ -18,8 +18,8 @@ type kind struct {
 }
 
 var (
-	killRedis       = kind{"kill -9 Redis", kill(Redis)}
-	loseInsertReply = kind{"lose the reply to an insert", loseReplies(ClickHouse, endsQuery)}
+	killRedis = kind{"kill -9 Redis", kill(Redis)}
+	retryLate = kind{"retry a shipment after its dedup window", lateShipment}
 
 	storeKinds = []kind{
 		killRedis, {"kill -9 PostgreSQL", kill(Postgres)}, {"kill -9 ClickHouse", kill(ClickHouse)},
@@ -29,8 +29,8 @@ var (
 		{"send ClickHouse half a request", halve(ClickHouse)},
 		{"lose the reply to a script", loseReplies(Redis, endsScript)},
 		{"lose the reply to a commit", loseReplies(Postgres, endsCommit)},
-		loseInsertReply,
-		{"retry a shipment after its dedup window", lateShipment},
+		{"lose the reply to an insert", loseInsertReplies},
+		retryLate,
 		{"fill Redis", fillRedis},
 	}
 	gatewayKinds = []kind{
@@ -42,7 +42,7 @@ var (
 	freezeGateway = kind{"pause a finalizer past its locks", pauseGateway(45 * time.Second)}
 
 	// exposes is the fault that each safeguard is there for.
-	exposes = map[Safeguard]kind{AppendOnly: killRedis, Deduplication: loseInsertReply}
+	exposes = map[Safeguard]kind{AppendOnly: killRedis, ShipmentLookup: retryLate}
 )
 
 func (r *rig) disable(ctx context.Context, s Safeguard) error {
@@ -51,11 +51,11 @@ func (r *rig) disable(ctx context.Context, s Safeguard) error {
 		return nil
 	case AppendOnly:
 		return r.redis.ConfigSet(ctx, "appendonly", "no").Err()
-	case Deduplication:
-		_, err := r.forgetShipments(ctx)
+	case ShipmentLookup:
+		_, err := r.postgres.Exec(ctx, query("forget_tries"))
 		return err
 	default:
-		return fmt.Errorf("there is no safeguard %q; the safeguards are %s and %s", s, AppendOnly, Deduplication)
+		return fmt.Errorf("there is no safeguard %q; the safeguards are %s and %s", s, AppendOnly, ShipmentLookup)
 	}
 }
 
@@ -132,6 +132,21 @@ func loseReplies(s Store, matches func([]byte) bool) func(context.Context, *rig,
 	}
 }
 
+// watchInserts sets a flag whenever a shipment starts on its way to ClickHouse.
+func (r *rig) watchInserts() (inserted *atomic.Bool, unset func()) {
+	inserted = new(atomic.Bool)
+	return inserted, r.proxies[ClickHouse].requests.set(func(chunk []byte) (int, bool) {
+		inserted.CompareAndSwap(false, bytes.Contains(chunk, []byte("insert_deduplication_token")))
+		return len(chunk), false
+	})
+}
+
+func loseInsertReplies(ctx context.Context, r *rig, d dice) error {
+	inserted, unset := r.watchInserts()
+	defer unset()
+	return loseReplies(ClickHouse, func(chunk []byte) bool { return endsQuery(chunk) && inserted.Swap(false) })(ctx, r, d)
+}
+
 // breakWhen applies a rule to every other chunk that it matches, so that work goes on and is hit at
 // each of its steps. It lasts for the hold, and until the rule has been applied.
 func breakWhen(ctx context.Context, v *valve, d dice, breaks rule) error {
@@ -151,11 +166,8 @@ func breakWhen(ctx context.Context, v *valve, d dice, breaks rule) error {
 // lateShipment leaves a shipment landed but unconfirmed, and then makes it as if hours had passed.
 func lateShipment(ctx context.Context, r *rig, _ dice) error {
 	p := r.proxies[ClickHouse]
-	var inserted atomic.Bool
-	defer p.requests.set(func(chunk []byte) (int, bool) {
-		inserted.CompareAndSwap(false, bytes.Contains(chunk, []byte("insert_deduplication_token")))
-		return len(chunk), false
-	})()
+	inserted, unwatch := r.watchInserts()
+	defer unwatch()
 	unset := p.replies.set(func(chunk []byte) (int, bool) {
 		if inserted.Load() && endsQuery(chunk) {
 			return 0, true
@@ -184,32 +196,23 @@ func lateShipment(ctx context.Context, r *rig, _ dice) error {
 	if _, err := r.postgres.Exec(ctx, "UPDATE callfold.outbox SET frozen_at = frozen_at - interval '1 day' WHERE shipment IS NOT NULL"); err != nil {
 		return err
 	}
-	restore, err := r.forgetShipments(ctx)
-	if err != nil {
-		return err
-	}
-	return errors.Join(restore(), p.restart(ctx))
+	return errors.Join(r.forgetShipments(ctx), p.restart(ctx))
 }
 
-// forgetShipments closes the dedup window of every table, which empties it.
-func (r *rig) forgetShipments(ctx context.Context) (restore func() error, err error) {
+// forgetShipments empties the dedup window of every table, by closing it and opening it again.
+func (r *rig) forgetShipments(ctx context.Context) error {
 	var tables []struct{ Name, Size string }
 	if err := r.clickhouse.Select(ctx, &tables, query("dedup_windows")); err != nil {
-		return nil, err
-	}
-	if len(tables) == 0 {
-		return nil, errors.New("no table has a dedup window")
-	}
-	resize := func(closed bool) (err error) {
-		for _, t := range tables {
-			if closed {
-				t.Size = "0"
-			}
-			err = errors.Join(err, r.clickhouse.Exec(ctx, fmt.Sprintf("ALTER TABLE `%s` MODIFY SETTING non_replicated_deduplication_window = %s", t.Name, t.Size)))
-		}
 		return err
 	}
-	return func() error { return resize(false) }, resize(true)
+	for _, t := range tables {
+		for _, size := range []string{"0", t.Size} {
+			if err := r.clickhouse.Exec(ctx, fmt.Sprintf("ALTER TABLE `%s` MODIFY SETTING non_replicated_deduplication_window = %s", t.Name, size)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // fillRedis lowers Redis's limit to below what it holds, until it has refused reports.
