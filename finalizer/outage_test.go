@@ -2,7 +2,9 @@ package finalizer_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -78,4 +80,31 @@ func TestCheckpointedCallsEndAfterRedisIsWiped(t *testing.T) {
 		t.Errorf("the call lost its checkpoint: %v", c)
 	}
 	testenv.Eventually(t, "the silent call to time out", func() bool { return env.count("status = 'LOST'") == 1 && env.counted() == 2 })
+}
+
+func TestAWriterThatFreezesMidStatementLosesItsLocks(t *testing.T) {
+	t.Parallel()
+	env := newSite(t, servertest.Start(t))
+	frozen, err := env.postgres.Acquire(t.Context())
+	must(t, err)
+	const shardLocks = 0x63666c30
+	_, err = frozen.Exec(t.Context(), fmt.Sprintf("BEGIN; SELECT pg_advisory_xact_lock(%d, %d)", shardLocks, keyOf("blocked").Shard()))
+	must(t, err)
+	rows, silent := io.Pipe()
+	var copying sync.WaitGroup
+	copying.Go(func() {
+		_, _ = frozen.Conn().PgConn().CopyFrom(t.Context(), rows, "COPY callfold.tenants FROM STDIN")
+		frozen.Release()
+	})
+	defer copying.Wait()
+	defer silent.Close()
+
+	env.Send(ended("blocked"))
+	if ended, err := env.Server.Store.EndStalled(t.Context(), time.Hour); ended != 0 || err != nil || env.count("true") != 0 {
+		t.Fatalf("%d sessions were ended early, or the lock holds nobody up (%v)", ended, err)
+	}
+	testenv.Eventually(t, "the frozen session to be ended", func() bool {
+		_, err := env.Server.Store.EndStalled(t.Context(), 200*time.Millisecond)
+		return err == nil && env.count("true") == 1
+	})
 }

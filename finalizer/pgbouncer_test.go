@@ -114,7 +114,7 @@ func TestPostgresAsAPlainOwnerAndBehindPgBouncer(t *testing.T) {
 			if err != nil || len(list.Calls) != 1 {
 				t.Errorf("listing gave %v, %v", list, err)
 			}
-			_, err = env.Server.Store.EndStalled(t.Context())
+			_, err = env.Server.Store.EndStalled(t.Context(), time.Hour)
 			must(t, err)
 			open, err := env.Server.Store.OpenCalls(t.Context(), records.OpenCall{}, 1)
 			if err != nil || len(open) != 0 {

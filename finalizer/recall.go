@@ -46,9 +46,12 @@ func (f *Finalizer) recaller() func(context.Context) (more bool, err error) {
 	}
 }
 
+// stalledAfter is longer than stepTimeout, by which a process that still runs gives up by itself.
+const stalledAfter = 30 * time.Second
+
 // evict frees the locks of a process that froze while it held them.
 func (f *Finalizer) evict(ctx context.Context) (more bool, err error) {
-	ended, err := f.store.EndStalled(ctx)
+	ended, err := f.store.EndStalled(ctx, stalledAfter)
 	if ended > 0 {
 		slog.Warn("ended PostgreSQL sessions whose process had stalled while holding locks", "sessions", ended)
 	}

@@ -86,15 +86,3 @@ func filtered(f *call.Filter) *where {
 	}
 	return w
 }
-
-// ListOpen returns up to limit stored calls that have no outcome, after the one given, which may be nil.
-func (s *Store) ListOpen(ctx context.Context, after *call.Record, limit int) ([]*call.Record, error) {
-	w := new(where)
-	w.and("heard_at IS NOT NULL")
-	if after != nil {
-		w.and("heard_at >= ? AND (heard_at, call_id, tenant, attempt) > (?, ?, ?, ?)",
-			after.HeardAt, after.HeardAt, after.Key.ID, after.Key.Tenant, int32(after.Key.Attempt))
-	}
-	rows, err := s.selectRows(ctx, Brief, w, "heard_at, call_id, tenant, attempt", limit)
-	return recordsOf(rows), failure("listing open calls", err)
-}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -48,9 +49,9 @@ func blamesRows(err error) bool {
 
 var endStalled = statement("end_stalled")
 
-// EndStalled ends the sessions that hold a shard or shipping lock and have waited on their client for
-// half a minute, as those of a frozen process do. Their transactions roll back. It returns how many.
-func (s *Store) EndStalled(ctx context.Context) (int, error) {
-	tag, err := s.pool.Exec(ctx, endStalled, classShard, classJob, int32(LockShip))
+// EndStalled ends the sessions that hold a shard or shipping lock and have waited on their client in one
+// statement for too long, as those of a frozen process do. Their transactions roll back. It returns how many.
+func (s *Store) EndStalled(ctx context.Context, tooLong time.Duration) (int, error) {
+	tag, err := s.pool.Exec(ctx, endStalled, classShard, classJob, int32(LockShip), tooLong.Seconds())
 	return int(tag.RowsAffected()), failure("ending stalled sessions", err)
 }
