@@ -26,6 +26,7 @@ func (p *pair) load(calls int) {
 func BenchmarkUpkeep(b *testing.B) {
 	p := newPair(b)
 	p.keeper.SliceCalls = upkeep.DefaultSliceCalls
+	p.now = march.Add(11 * days)
 	p.load(*benchCalls)
 	for _, job := range []struct {
 		name string
