@@ -15,8 +15,8 @@ const (
 	shipmentFacts = 25_000
 	// shipPoll finds batches that another process wrote and did not live to ship.
 	shipPoll = 250 * time.Millisecond
-	// shipGap is the least time between inserts, since each makes parts that ClickHouse must merge.
-	shipGap = 200 * time.Millisecond
+	// shipGap is the least time between inserts, since each costs ClickHouse tens of milliseconds however small it is.
+	shipGap = 330 * time.Millisecond
 )
 
 func (f *Finalizer) wakeShipper() {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
-	"sync/atomic"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -78,17 +78,25 @@ const crowdedShare = 0.9
 
 // Crowded reports whether any primary is near its memory limit.
 func (c *Cache) Crowded(ctx context.Context) (bool, error) {
-	var crowded atomic.Bool
+	share, err := c.Fullness(ctx)
+	return share > crowdedShare, err
+}
+
+// Fullness returns the share of its memory limit that the fullest primary uses, or 0 if none has a limit.
+func (c *Cache) Fullness(ctx context.Context) (share float64, _ error) {
+	var mu sync.Mutex
 	err := c.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
 		info := node.InfoMap(ctx, "memory")
 		bytes := func(name string) float64 {
 			n, _ := strconv.ParseFloat(info.Item("Memory", name), 64)
 			return n
 		}
-		if limit := bytes("maxmemory"); limit > 0 && bytes("used_memory")-bytes("mem_not_counted_for_evict") > crowdedShare*limit {
-			crowded.Store(true)
+		mu.Lock()
+		defer mu.Unlock()
+		if limit := bytes("maxmemory"); limit > 0 {
+			share = max(share, (bytes("used_memory")-bytes("mem_not_counted_for_evict"))/limit)
 		}
 		return info.Err()
 	})
-	return crowded.Load(), failure(err)
+	return share, failure(err)
 }

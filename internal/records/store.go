@@ -61,6 +61,9 @@ func Open(url string) (*Store, error) {
 // Close waits for connections in use and closes them all.
 func (s *Store) Close() { s.pool.Close() }
 
+// Ping reports whether PostgreSQL answers.
+func (s *Store) Ping(ctx context.Context) error { return failure("pinging", s.pool.Ping(ctx)) }
+
 // failure says what was being done, and marks an error that is worth trying again as unavailability.
 func failure(doing string, err error) error {
 	if err == nil {

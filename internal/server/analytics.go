@@ -28,7 +28,7 @@ func (s *Server) addAnalytics(context.Context) error {
 	s.Views.Limits = mviews.Limits{
 		QueryMemory: c.QueryMemoryMiB << 20, QueryTime: c.QueryTime, RefreshMemory: c.RefreshMemoryMiB << 20, RefreshTime: c.RefreshTime,
 	}
-	service := reads.NewMetrics(s.Calls, s.Store, s.Views, reads.Quotas{Metrics: c.TenantMetrics, Views: c.TenantViews}, time.Now)
-	s.jobs = append(s.jobs, service.KeepViews, service.KeepWatermarks)
-	return s.Gateway.ServeMetrics(service)
+	s.metrics = reads.NewMetrics(s.Calls, s.Store, s.Views, reads.Quotas{Metrics: c.TenantMetrics, Views: c.TenantViews}, time.Now)
+	s.jobs = append(s.jobs, s.metrics.KeepViews, s.metrics.KeepWatermarks)
+	return s.Gateway.ServeMetrics(s.metrics)
 }

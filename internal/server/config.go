@@ -37,7 +37,6 @@ type Settings struct {
 	Resilience ResilienceConfig `embed:"" group:"Durability and limits"`
 	Analytics  AnalyticsConfig  `embed:"" group:"Metrics"`
 	BI         BIConfig         `embed:"" group:"BI logins"`
-	Webhooks   WebhookConfig    `embed:"" group:"Webhooks"`
 	Kafka      KafkaConfig      `embed:"" group:"Kafka"`
 	Upkeep     UpkeepConfig     `embed:"" group:"Upkeep"`
 	Retention  RetentionConfig  `embed:"" group:"Retention"`

@@ -20,6 +20,7 @@ func (s *Server) addKafka(context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.collectors = append(s.collectors, source.Records)
 	s.jobs = append(s.jobs, source.Run)
 	return nil
 }

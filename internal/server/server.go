@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callfold/callfold/finalizer"
@@ -32,8 +33,11 @@ type Server struct {
 	Calls     *reads.Calls
 	Gateway   *gateway.Gateway
 
-	grpc, http net.Listener
-	tls        *tls.Config
+	metrics    *reads.Metrics
+	collectors []prometheus.Collector
+
+	grpc, http, private net.Listener
+	tls                 *tls.Config
 	// jobs run beside the gateway, and are stopped after it.
 	jobs    []func(context.Context) error
 	closers []func() error
@@ -52,7 +56,7 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 	}()
 	for _, step := range []func(context.Context) error{
 		s.openStores, s.listen, s.addCore,
-		s.addResilience, s.addAnalytics, s.addBI, s.addWebhooks, s.addKafka, s.addUpkeep, s.addRetention, s.addDashboard,
+		s.addResilience, s.addAnalytics, s.addBI, s.addWebhooks, s.addKafka, s.addUpkeep, s.addRetention, s.addOversight,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err

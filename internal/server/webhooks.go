@@ -7,15 +7,14 @@ import (
 	"github.com/callfold/callfold/internal/auth"
 )
 
-// WebhookConfig is empty, since each webhook's settings are stored with it.
-type WebhookConfig struct{}
-
 func (s *Server) addWebhooks(ctx context.Context) error {
 	known, err := auth.NewWebhooks(ctx, s.Store)
 	if err != nil {
 		return err
 	}
-	s.Gateway.Handle(gateway.WebhookPattern, gateway.NewWebhooks(known, s.Ingest))
+	hooks := gateway.NewWebhooks(known, s.Ingest)
+	s.Gateway.Handle(gateway.WebhookPattern, hooks)
+	s.collectors = append(s.collectors, hooks.Requests, hooks.Unknown)
 	s.jobs = append(s.jobs, known.Run)
 	return nil
 }

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"crypto/rand"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,8 +53,8 @@ func slot(t *testing.T, pg *pgx.Conn) func() []string {
 	}
 }
 
-func redisOf(t *testing.T, e *servertest.Env) *redis.Client {
-	options, err := redis.ParseURL(e.Server.Config.RedisURL)
+func redisAt(t *testing.T, url string) *redis.Client {
+	options, err := redis.ParseURL(url)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +65,7 @@ func redisOf(t *testing.T, e *servertest.Env) *redis.Client {
 
 // redisKeys lists a server's keys, without their prefix and shard, and leaves out markers and leases, which expire.
 func redisKeys(t *testing.T, e *servertest.Env) (kinds []string) {
-	client := redisOf(t, e)
+	client := redisAt(t, e.Server.Config.RedisURL)
 	for _, key := range client.Keys(t.Context(), e.Server.Config.RedisPrefix+"*").Val() {
 		if client.TTL(t.Context(), key).Val() == -1 {
 			kinds = append(kinds, key[strings.Index(key, "}:")+2:])
@@ -169,7 +170,7 @@ func TestALongLogIsCompacted(t *testing.T) {
 	for i := range 100 {
 		e.Send(report("c", float64(i), fmt.Sprintf(`"status":"RINGING","transcript":"%s%d","agent_config":{"n":%d}`, text, i, i)))
 	}
-	client := redisOf(t, e)
+	client := redisAt(t, e.Server.Config.RedisURL)
 	log := client.Keys(t.Context(), e.Server.Config.RedisPrefix+"*log:*").Val()[0]
 	testenv.Eventually(t, "the log to shrink", func() bool { return client.StrLen(t.Context(), log).Val() < 300_000 })
 	if c := e.Get("c"); c.Transcript != text+"99" || c.AgentConfig.AsMap()["n"] != 99.0 || c.GetRevision() != 0 {
@@ -182,14 +183,19 @@ func TestALongLogIsCompacted(t *testing.T) {
 	}
 }
 
-// counters returns calls, answered calls and microseconds of talk.
-func counters(t *testing.T, e *servertest.Env) (sums [3]int64) {
-	options, err := clickhouse.ParseDSN(e.Server.Config.ClickHouseURL)
+func clickHouseAt(t *testing.T, url string) (db *sql.DB, database string) {
+	options, err := clickhouse.ParseDSN(url)
 	if err != nil {
 		t.Fatal(err)
 	}
-	db := clickhouse.OpenDB(options)
-	defer db.Close()
+	db = clickhouse.OpenDB(options)
+	t.Cleanup(func() { db.Close() })
+	return db, options.Auth.Database
+}
+
+// counters returns calls, answered calls and microseconds of talk.
+func counters(t *testing.T, e *servertest.Env) (sums [3]int64) {
+	db, _ := clickHouseAt(t, e.Server.Config.ClickHouseURL)
 	if err := db.QueryRow("SELECT sum(n_calls), sumIf(n_calls, answered), sum(sum_talk_us) FROM counters WHERE daily AND NOT detailed").
 		Scan(&sums[0], &sums[1], &sums[2]); err != nil {
 		t.Fatal(err)

@@ -20,6 +20,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/callfold/callfold/internal/devstack"
 )
 
@@ -196,4 +198,19 @@ func requireMain(t testing.TB) {
 	if root == "" {
 		t.Fatal("this package needs: func TestMain(m *testing.M) { testenv.Main(m) }")
 	}
+}
+
+// PostgresProgram returns the path of a program, such as pg_dump, of the same version as the shared PostgreSQL.
+func PostgresProgram(t testing.TB, name string) string {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), sharedPostgres(t).URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	var dir string
+	if err := conn.QueryRow(t.Context(), "SELECT setting FROM pg_config WHERE name = 'BINDIR'").Scan(&dir); err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(dir, name)
 }
