@@ -35,8 +35,10 @@ const (
 var querySource string
 
 var querySQL = template.Must(template.New("").Funcs(template.FuncMap{
-	"random":  func(n int) string { return fmt.Sprintf("intHash64(number * 32 + %d)", n) },
-	"uniform": func(n int) string { return fmt.Sprintf("(bitShiftRight(intHash64(number * 32 + %d), 11) / 0x20000000000000)", n) },
+	"random": func(n int) string { return fmt.Sprintf("intHash64(number * 32 + %d)", n) },
+	"uniform": func(n int) string {
+		return fmt.Sprintf("(bitShiftRight(intHash64(number * 32 + %d), 11) / 0x20000000000000)", n)
+	},
 }).Parse(querySource))
 
 func renderQuery[T any](name string, data T) string {

@@ -35,3 +35,6 @@ http:
     - {selector: callfold.v1.AdminService.CreateWebhook, post: /v1/webhooks, body: "*"}
     - {selector: callfold.v1.AdminService.ListWebhooks, get: /v1/webhooks}
     - {selector: callfold.v1.AdminService.RevokeWebhook, delete: "/v1/webhooks/{id}"}
+    - {selector: callfold.v1.BIService.CreateBILogin, post: /v1/bi/logins, body: "*"}
+    - {selector: callfold.v1.BIService.ListBILogins, get: /v1/bi/logins}
+    - {selector: callfold.v1.BIService.RevokeBILogin, delete: "/v1/bi/logins/{user}"}
