@@ -89,6 +89,8 @@ func (a BIAccess) Settings() []BISetting {
 	return []BISetting{
 		// With 2, a login could set additional_table_filters, which run with the definer's rights.
 		fixed("readonly", 1),
+		// The newer analyzer takes a subquery's SETTINGS without checking them against readonly or the constraints.
+		fixed("allow_experimental_analyzer", 0),
 		fixed("max_memory_usage", l.Memory),
 		fixed("max_memory_usage_for_user", l.Memory*biLoginShare),
 		fixed("max_threads", int64(l.Threads)),
@@ -100,7 +102,9 @@ func (a BIAccess) Settings() []BISetting {
 		fixed("max_bytes_ratio_before_external_sort", 0),
 		fixed("max_temporary_data_on_disk_size_for_user", l.Memory*biDiskShare),
 		fixed("cancel_http_readonly_queries_on_client_close", 1),
+		fixed("do_not_merge_across_partitions_select_final", 1),
 		// A login's conditions must run after its row policy, or their errors could quote other tenants' values.
+		fixed("enable_optimize_predicate_expression", 0),
 		fixed("query_plan_merge_filters", 0),
 		fixed("optimize_move_to_prewhere", 0),
 		// Drivers set these for a timeout or a preview.
