@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/dashboard"
+	"github.com/callfold/callfold/internal/records"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -279,7 +280,11 @@ func runPlatform(t *testing.T, s *site, b browser) {
 		t.Errorf("a real tenant is labelled %q", labels)
 	}
 
+	if err := s.Server.Store.SaveCheck(t.Context(), &records.Check{FinishedAt: time.Now(), Calls: 600, Found: 3, Mended: 2}); err != nil {
+		t.Fatal(err)
+	}
 	b.click(`nav a[href^="/platform"]`)
+	b.sees("#reconciliation", "Differs", "600 calls", "3 differences, 2 repaired")
 	b.sees("#usage tbody", "default "+calls, "demo 1 1 100.0% 2")
 	accepted := s.Server.Ingest.Stats.Accepted.Load()
 	b.sees("#reports b", fmt.Sprintf("%d,%03d", accepted/1000, accepted%1000))

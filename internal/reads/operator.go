@@ -78,7 +78,7 @@ func (o *Operator) GetPipeline(ctx context.Context, _ *pb.GetPipelineRequest) (*
 		RowsUpdated:     new(float64(o.Writes.Updated.Load())),
 		FactsShipped:    new(float64(o.Writes.Shipped.Load())),
 	}}
-	for _, read := range []func(context.Context, *pb.Pipeline) error{o.readDue, o.readOutbox} {
+	for _, read := range []func(context.Context, *pb.Pipeline) error{o.readDue, o.readOutbox, o.readCheck} {
 		err := read(ctx, res)
 		if down, ok := errors.AsType[*problem.Error](err); ok {
 			res.Problems = append(res.Problems, down.Message)
@@ -104,6 +104,22 @@ func (o *Operator) readOutbox(ctx context.Context, into *pb.Pipeline) error {
 		into.Facts = o.backlog(outbox.Facts, outbox.Since)
 	}
 	return err
+}
+
+func (o *Operator) readCheck(ctx context.Context, into *pb.Pipeline) error {
+	c, err := o.Store.LastCheck(ctx)
+	if err != nil || c == nil {
+		return err
+	}
+	into.Reconciliation = &pb.Reconciliation{
+		FinishedAt: timestamppb.New(c.FinishedAt), Calls: new(float64(c.Calls + c.Retired)),
+		Differences: new(float64(c.Found)), Repaired: new(float64(c.Mended)),
+		Agrees: new(c.Agrees()), Faults: c.Faults, Unfinished: c.Error != "",
+	}
+	if !c.Since.IsZero() {
+		into.Reconciliation.Since = timestamppb.New(c.Since)
+	}
+	return nil
 }
 
 func (o *Operator) backlog(count int64, since time.Time) *pb.Backlog {
