@@ -251,7 +251,7 @@ func anotherSite(t *testing.T, s *site, b browser) {
 
 func onAPhone(t *testing.T, s *site, b browser) {
 	b.do(chromedp.EmulateViewport(360, 740))
-	defer b.do(chromedp.EmulateReset())
+	defer b.do(chromedp.EmulateViewport(1280, 900))
 	for _, path := range []string{"/?range=dates", "/calls", "/call?id=call-3", "/compare", "/custom?aggregate=count"} {
 		b.open(s.url + path)
 		if over := eval[int](b, "document.documentElement.scrollWidth - document.documentElement.clientWidth"); over > 0 {
