@@ -1,19 +1,31 @@
 package finalizer
 
-import "context"
+import (
+	"context"
 
-// ShipOutbox returns once the facts that are in the outbox are counted, whether it ships them or a server
-// does. It is for commands that write calls themselves: it needs no state cache, and must not be called beside Run.
-func (f *Finalizer) ShipOutbox(ctx context.Context) error {
-	mark, err := f.store.Outbox(ctx)
-	if err != nil {
+	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/mviews"
+)
+
+// Drain returns once the facts that are in the outbox now are counted, whether it ships them or a server does.
+func Drain(ctx context.Context, store *records.Store, views *mviews.Store) error {
+	return awaitOutbox(ctx, store, func() error {
+		_, err := Ship(ctx, store, views)
+		return err
+	})
+}
+
+// awaitOutbox calls step until every batch that is in the outbox now has left it.
+func awaitOutbox(ctx context.Context, store *records.Store, step func() error) error {
+	mark, err := store.Outbox(ctx)
+	if err != nil || mark.First == 0 {
 		return err
 	}
 	return until(ctx, func() (bool, error) {
-		if _, err := f.ship(ctx); err != nil {
+		if err := step(); err != nil {
 			return false, err
 		}
-		outbox, err := f.store.Outbox(ctx)
+		outbox, err := store.Outbox(ctx)
 		return outbox.First == 0 || outbox.First > mark.Last, err
 	})
 }

@@ -86,7 +86,7 @@ func repeat(ctx context.Context, job string, interval time.Duration, wake <-chan
 		cancel()
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // stopping is how the loop is meant to end
 		case err != nil && !failing:
 			slog.Warn(job+" failed, and will be tried again", "error", err)
 		case err == nil && failing:

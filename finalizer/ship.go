@@ -29,7 +29,7 @@ func (f *Finalizer) wakeShipper() {
 // ship sends one shipment. ClickHouse gets its schema here, not at start, so that it may be down then.
 func (f *Finalizer) ship(ctx context.Context) (more bool, err error) {
 	if !f.migrated {
-		if err := f.store.Exclusive(ctx, records.LockClickHouse, func() error { return f.views.Migrate(ctx) }); err != nil {
+		if err := Migrate(ctx, f.store, f.views); err != nil {
 			return false, err
 		}
 		f.migrated = true
@@ -44,6 +44,11 @@ func (f *Finalizer) ship(ctx context.Context) (more bool, err error) {
 		}
 	}
 	return shipped >= shipmentFacts, err
+}
+
+// Migrate brings ClickHouse's schema up to date. Any number of processes may call it at once.
+func Migrate(ctx context.Context, store *records.Store, views *mviews.Store) error {
+	return store.Exclusive(ctx, records.LockClickHouse, func() error { return views.Migrate(ctx) })
 }
 
 // Ship sends one shipment, or finishes one that an earlier try left in doubt, and returns how many facts

@@ -26,9 +26,6 @@ func (codec) Name() string { return protocodec.Name }
 func (codec) Marshal(v any) (mem.BufferSlice, error) { return standardCodec.Marshal(v) }
 
 const (
-	// maxItems bounds the list entries and nested messages of one request. Two bytes on the wire can
-	// become over a hundred in memory, so the limit on bytes does not.
-	maxItems = 1_000_000
 	// maxNesting is the depth in messages of the deepest valid report: a JSON object takes three.
 	maxNesting = 3*call.MaxJSONDepth + 1
 	// smallMessage is a size that is safe to decode unseen, whatever it holds.
@@ -38,7 +35,7 @@ const (
 )
 
 var (
-	errTooManyItems = fmt.Errorf("holds more than %d turns, events, labels and other entries; send several", maxItems)
+	errTooManyItems = fmt.Errorf("holds more than %d turns, events, labels and other entries; send several", call.MaxBatchItems)
 	errTooDeep      = fmt.Errorf("is nested more than %d deep", call.MaxJSONDepth)
 	reportType      = new(pb.Report).ProtoReflect().Descriptor()
 )
@@ -67,7 +64,7 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 func decodeBatch(b []byte, req *pb.ReportRequest) error {
 	var rejected []*pb.Rejection
 	// An item takes two bytes at least, so a short request cannot have too many.
-	items, large := 0, len(b) > 2*maxItems
+	items, large := 0, len(b) > 2*call.MaxBatchItems
 	for len(b) > 0 && len(req.Reports) <= call.MaxBatchReports {
 		number, body, rest, err := nextField(b)
 		if err != nil {
@@ -77,7 +74,7 @@ func decodeBatch(b []byte, req *pb.ReportRequest) error {
 			continue
 		}
 		r, rejection := decodeReport(body, large, &items)
-		if items > maxItems {
+		if items > call.MaxBatchItems {
 			return refuse(req, errTooManyItems.Error())
 		}
 		if rejection != nil {
@@ -151,7 +148,7 @@ func count(b []byte, message protoreflect.MessageDescriptor, depth int, items *i
 		nested := field.Message()
 		// A map's entry has been counted for its value.
 		if (nested != nil || field.IsList()) && !message.IsMapEntry() {
-			if *items++; *items > maxItems {
+			if *items++; *items > call.MaxBatchItems {
 				return errTooManyItems
 			}
 		}

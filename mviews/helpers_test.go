@@ -32,7 +32,7 @@ func newStore(t testing.TB) *Store {
 
 func ship(t testing.TB, s *Store, facts ...call.Fact) {
 	t.Helper()
-	if err := s.Ship(t.Context(), Shipment{ID: uuid.New(), Facts: facts}); err != nil {
+	if err := s.Live().Deliver(t.Context(), Shipment{ID: uuid.New(), Facts: facts}, 1); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -1,12 +1,8 @@
 package mviews
 
 import (
-	"context"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/google/uuid"
 	"github.com/shopspring/decimal"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -19,52 +15,6 @@ import (
 type Shipment struct {
 	ID    uuid.UUID
 	Facts []call.Fact
-}
-
-// Ship adds a shipment to the facts and the counters in one insert. Both have it when Ship returns.
-// After an error, send it again before any other: a repeat completes what is missing, and changes nothing else.
-func (s *Store) Ship(ctx context.Context, shipment Shipment) error {
-	return s.insertFacts(ctx, s.layout.Table("facts"), shipment)
-}
-
-// insertFacts writes a shipment to any table that has the columns of facts.
-func (s *Store) insertFacts(ctx context.Context, table string, shipment Shipment) error {
-	if len(shipment.Facts) == 0 {
-		return nil
-	}
-	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
-		"async_insert":               0,
-		"insert_deduplicate":         1,
-		"insert_deduplication_token": shipment.ID.String(),
-		"deduplicate_blocks_in_dependent_materialized_views": 1,
-		"distributed_foreground_insert":                      1,
-		"max_partitions_per_insert_block":                    0,
-		// The view has grouped its rows already.
-		"optimize_on_insert": 0,
-		// With one thread a repeat makes the same blocks, which deduplication relies on.
-		"max_threads":        1,
-		"max_insert_threads": 1,
-		// Compiling to machine code takes far longer than a shipment.
-		"compile_expressions":           0,
-		"compile_aggregate_expressions": 0,
-		"compile_sort_description":      0,
-	}))
-	names := []string{"shipment"}
-	for _, c := range factColumns {
-		names = append(names, c.name)
-	}
-	batch, err := s.conn.PrepareBatch(ctx, "INSERT INTO "+table+" ("+strings.Join(names, ", ")+")")
-	if err != nil {
-		return failure("ship facts", err)
-	}
-	defer batch.Close()
-	id := column("shipment", func(*call.Fact) uuid.UUID { return shipment.ID })
-	for i, c := range append([]factColumn{id}, factColumns...) {
-		if err := c.fill(batch.Column(i), shipment.Facts); err != nil {
-			return fmt.Errorf("encode the column %s: %w", c.name, err)
-		}
-	}
-	return failure("ship facts", batch.Send())
 }
 
 // appender is a column of a batch.

@@ -24,7 +24,7 @@ func TestARepeatedShipmentChangesNothing(t *testing.T) {
 	}
 	send := func(want string) {
 		t.Helper()
-		if err := s.Ship(t.Context(), shipment); err != nil {
+		if err := s.Live().Deliver(t.Context(), shipment, 1); err != nil {
 			t.Fatal(err)
 		}
 		got := scalar(t, s, "SELECT (SELECT sum(sign) FROM facts), groupArray(n) FROM (SELECT sum(n_calls) AS n FROM counters GROUP BY detailed, daily)")

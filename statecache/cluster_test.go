@@ -155,7 +155,9 @@ func TestAClusterLosesNothingToReshardingOrAFailover(t *testing.T) {
 	before := written()
 	testenv.Eventually(t, "writes that the replica lacks", func() bool { return written() > before+3000 })
 	nodes[0].Kill()
-	testenv.Eventually(t, "the failover", func() bool { return nodes[3].client.InfoMap(ctx, "replication").Item("Replication", "role") == "master" })
+	testenv.Eventually(t, "the failover", func() bool {
+		return nodes[3].client.InfoMap(ctx, "replication").Item("Replication", "role") == "master"
+	})
 	must(t, nodes[0].Start(ctx))
 	flowing()
 	stop.Store(true)

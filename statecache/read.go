@@ -29,7 +29,9 @@ func (e *Entry) Live() bool { return len(e.raw) >= headerLen && e.raw[1] != phas
 func (e *Entry) Pending() bool { return len(e.raw) > headerLen }
 
 // HasRow reports whether the call is known to have a row. One that is not may still have one.
-func (e *Entry) HasRow() bool { return len(e.raw) >= headerLen && e.raw[2] != rowNone && e.raw[2] != rowUnknown }
+func (e *Entry) HasRow() bool {
+	return len(e.raw) >= headerLen && e.raw[2] != rowNone && e.raw[2] != rowUnknown
+}
 
 // Log folds the reports that are not yet in the call's row.
 func (e *Entry) Log() (*call.Log, error) {

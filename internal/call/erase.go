@@ -50,7 +50,7 @@ func (s *State) forget() {
 	for _, in := range [...]slot{slotRecording, slotSummary, slotTranscript, slotConfig, slotLabelsCleared} {
 		s.scalars[in] = cell{}
 	}
-	s.collections[slotLabels-slotLabels], s.collections[slotEvents-slotLabels], s.truncated = nil, nil, false
+	s.collections[slotLabels.place()], s.collections[slotEvents.place()], s.truncated = nil, nil, false
 	// Metrics count turns and their latencies, so only the text goes.
 	turns := s.entries(slotTurns)
 	for i := range turns {

@@ -47,6 +47,9 @@ const (
 	collections = int(slotsEnd - slotLabels)
 )
 
+// place is where a collection stands among the collections.
+func (in slot) place() int { return int(in - slotLabels) }
+
 // A TextField is a field that passes unchanged from a report to its call and to a column.
 type TextField struct {
 	Name   string

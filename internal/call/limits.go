@@ -10,14 +10,16 @@ import (
 const (
 	MaxBatchReports = 10_000
 	MaxBatchBytes   = 16 << 20
-	MaxReportBytes  = 1 << 20
-	MaxIDBytes      = 256 // an id, a dimension, a role, or the name of a label, number or cost part
-	MaxLabelBytes   = 4 << 10
-	MaxURLBytes     = 8 << 10
-	MaxTurns        = 10_000 // turn indexes are below it
-	MaxAttempt      = 1_000_000
-	MaxJSONDepth    = 64
-	MaxDuration     = 30 * 24 * time.Hour
+	// MaxBatchItems bounds the list entries and nested messages of one request: two bytes sent can take a hundred decoded.
+	MaxBatchItems  = 1_000_000
+	MaxReportBytes = 1 << 20
+	MaxIDBytes     = 256 // an id, a dimension, a role, or the name of a label, number or cost part
+	MaxLabelBytes  = 4 << 10
+	MaxURLBytes    = 8 << 10
+	MaxTurns       = 10_000 // turn indexes are below it
+	MaxAttempt     = 1_000_000
+	MaxJSONDepth   = 64
+	MaxDuration    = 30 * 24 * time.Hour
 	// MaxAhead allows for a sender's wrong clock or zone.
 	MaxAhead = 24 * time.Hour
 	// CostPlaces is how many decimal places a cost keeps.

@@ -62,9 +62,10 @@ func (p *Policy) Wake(r *Report) (time.Duration, bool) {
 		return 0, false
 	}
 	wait := p.timeout(m.Status, m.TimeoutSeconds)
-	if m.Status == pb.Status_IN_PROGRESS {
+	switch m.Status {
+	case pb.Status_IN_PROGRESS:
 		wait = min(wait, p.CheckpointAfter)
-	} else if m.Status == pb.Status_TRANSCRIBING {
+	case pb.Status_TRANSCRIBING:
 		wait = min(wait, p.Settle)
 	}
 	return wait, true

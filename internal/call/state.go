@@ -71,13 +71,13 @@ func earliest(a, b int64) int64 {
 
 func (s *State) set(in slot, e entry) {
 	if in >= slotLabels {
-		s.collections[in-slotLabels] = append(s.collections[in-slotLabels], e)
+		s.collections[in.place()] = append(s.collections[in.place()], e)
 	} else if beats(in, e.cell, s.scalars[in]) {
 		s.scalars[in] = e.cell
 	}
 }
 
-func (s *State) entries(in slot) []entry { return s.collections[in-slotLabels] }
+func (s *State) entries(in slot) []entry { return s.collections[in.place()] }
 
 // beats reports whether a wins over b: by stamp, and then by the greater value.
 func beats(in slot, a, b cell) bool {
@@ -143,15 +143,16 @@ func (s *State) lastNeeded() int64 {
 	return s.last
 }
 
+// collectionRules is in the order of the slots.
 var collectionRules = [collections]struct {
 	cleared          slot
 	maxKeys, maxSize int
 }{
-	slotLabels - slotLabels:  {slotLabelsCleared, MaxEntries, math.MaxInt},
-	slotNumbers - slotLabels: {slotNumbersCleared, MaxEntries, math.MaxInt},
-	slotCosts - slotLabels:   {slotCostsCleared, MaxEntries, math.MaxInt},
-	slotTurns - slotLabels:   {slotTurnsCleared, MaxTurns, MaxTurnBytes},
-	slotEvents - slotLabels:  {0, MaxEntries, MaxEventBytes},
+	{slotLabelsCleared, MaxEntries, math.MaxInt},
+	{slotNumbersCleared, MaxEntries, math.MaxInt},
+	{slotCostsCleared, MaxEntries, math.MaxInt},
+	{slotTurnsCleared, MaxTurns, MaxTurnBytes},
+	{0, MaxEntries, MaxEventBytes},
 }
 
 // tidy leaves one entry for each key, applies erasure and clears, and enforces the limits.

@@ -144,7 +144,12 @@ func (c *importCommand) load(ctx context.Context, term *Terminal, source *import
 	bad, done := make(chan *importer.BadRow), make(chan error, 1)
 	loader := &importer.Loader{
 		Store: store, OnBad: func(row *importer.BadRow) { bad <- row },
-		Ship: finalizer.New(nil, store, views, finalizer.Options{Now: time.Now}).ShipOutbox,
+		Ship: func(ctx context.Context) error {
+			if err := finalizer.Migrate(ctx, store, views); err != nil {
+				return err
+			}
+			return finalizer.Drain(ctx, store, views)
+		},
 	}
 	go func() { done <- loader.Load(ctx, source) }()
 	began, progress := time.Now(), time.Tick(progressEvery)

@@ -65,7 +65,7 @@ type targetFlags struct {
 }
 
 type loadtestCDC struct {
-	Calls      int        `default:"10000" help:"How many calls to make."`
+	Calls      int        `default:"20000" help:"How many calls to make."`
 	Speed      float64    `default:"20" help:"How many times faster time runs, from 1 to 20."`
 	CallsADay  int64      `name:"calls-a-day" default:"1000000" help:"Your volume, for the monthly figures."`
 	PricePerGB float64    `name:"price-per-gb" placeholder:"PRICE" help:"What your CDC tool charges for 10^9 bytes."`

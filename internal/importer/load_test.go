@@ -45,7 +45,12 @@ func must[T any](value T, err error) func(testing.TB) T {
 
 func newLoader(t *testing.T, store *records.Store, views *mviews.Store) *importer.Loader {
 	return &importer.Loader{
-		Store: store, Ship: finalizer.New(nil, store, views, finalizer.Options{Now: time.Now}).ShipOutbox,
+		Store: store, Ship: func(ctx context.Context) error {
+			if err := finalizer.Migrate(ctx, store, views); err != nil {
+				return err
+			}
+			return finalizer.Drain(ctx, store, views)
+		},
 		OnBad: func(bad *importer.BadRow) { t.Error(bad) },
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
@@ -43,11 +44,14 @@ func DecodeBatch(body []byte) (reports []*pb.Report, rejected []*pb.Rejection, e
 	t := transcoders.Get().(*transcoder)
 	defer transcoders.Put(t)
 	reports = make([]*pb.Report, len(items))
+	entries := 0
 	for i, item := range items {
 		var rejection *pb.Rejection
 		if reports[i], rejection = t.report(item); rejection != nil {
 			rejection.Index = new(uint32(i))
 			rejected = append(rejected, rejection)
+		} else if entries += countEntries(reports[i]); entries > call.MaxBatchItems {
+			return nil, nil, problem.New(problem.Invalid, "the request holds more than %d turns, events, labels and other entries; send several", call.MaxBatchItems)
 		}
 	}
 	return reports, rejected, nil
@@ -127,4 +131,23 @@ func splitList(text []byte) (items [][]byte, rest []byte, err error) {
 		}
 	}
 	return nil, nil, faultf("the body is cut short, or has an unclosed quote or bracket, at report %d", len(items))
+}
+
+func countEntries(r *pb.Report) int {
+	n := len(r.Turns) + len(r.Events) + len(r.Labels) + len(r.Numbers) + len(r.Costs) + len(r.Clear)
+	for _, v := range r.AgentConfig.GetFields() {
+		n += countValues(v)
+	}
+	return n
+}
+
+func countValues(v *structpb.Value) int {
+	n := 1
+	for _, item := range v.GetListValue().GetValues() {
+		n += countValues(item)
+	}
+	for _, field := range v.GetStructValue().GetFields() {
+		n += countValues(field)
+	}
+	return n
 }

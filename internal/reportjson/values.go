@@ -172,7 +172,7 @@ func (t *transcoder) configNumber() *fault {
 		// Past 2^53 a double no longer holds every integer.
 		if n, err := strconv.ParseInt(string(text), 10, 64); err != nil || n > 1<<53 || n < -1<<53 {
 			t.appendBytes(stringValue, text)
-			return nil
+			return nil //nolint:nilerr // the error only says that it is too large for an int64
 		}
 	}
 	value, err := finite(text)

@@ -24,8 +24,8 @@ type Network struct {
 	CORSOrigins []string `name:"cors-origins" env:"CALLFOLD_CORS_ORIGINS" placeholder:"ORIGIN" help:"Sites whose pages may call the REST API, such as https://app.example.com."`
 }
 
-// check returns the TLS settings, or nil for plain text.
-func (n *Network) check() (*tls.Config, error) {
+// secure checks the settings, and returns those of TLS, or nil for plain text.
+func (n *Network) secure() (*tls.Config, error) {
 	var faults []error
 	for _, origin := range n.CORSOrigins {
 		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host {

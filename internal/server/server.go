@@ -68,8 +68,8 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 func (s *Server) openStores(context.Context) error {
 	c := &s.Config
 	policy, err := c.Writes.Policy()
-	secure, networkErr := c.Network.check()
-	if err := errors.Join(c.Stores.check(), networkErr, err); err != nil {
+	secure, networkErr := c.secure()
+	if err := errors.Join(c.check(), networkErr, err); err != nil {
 		return err
 	}
 	s.tls = secure

@@ -103,7 +103,7 @@ func TestATakeoverWaitsForAnInsertThatIsStillRunning(t *testing.T) {
 		}
 	})
 	p.ship()
-	<-first // it has either landed or been fenced off
+	t.Log("the first try ended with:", <-first) // it has either landed or been fenced off
 	p.wantTotals(p.inRows())
 }
 

@@ -86,22 +86,7 @@ func (k *Keeper) prepare(ctx context.Context, restore bool) (faults []string, er
 
 // drain returns once everything that is in the outbox now has been shipped, by this process if no other does it.
 func (k *Keeper) drain(ctx context.Context) error {
-	outbox, err := k.store.Outbox(ctx)
-	for last := outbox.Last; err == nil && outbox.First != 0 && outbox.First <= last; outbox, err = k.store.Outbox(ctx) {
-		if err := k.ship(ctx); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-// ship sends one shipment, or gives another process a moment to.
-func (k *Keeper) ship(ctx context.Context) error {
-	shipped, err := finalizer.Ship(ctx, k.store, k.views)
-	if err != nil || shipped > 0 {
-		return err
-	}
-	return sleep(ctx, lockPoll)
+	return finalizer.Drain(ctx, k.store, k.views)
 }
 
 // paused runs do while shipping is paused everywhere. It ships what is waiting first, so that pauses

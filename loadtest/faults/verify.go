@@ -30,7 +30,7 @@ type tally struct{ Calls, Turns, TalkSeconds, Cost int64 }
 func (r *rig) verify(ctx context.Context, t *traffic, totals map[string]tally) (problems []string, err error) {
 	for _, g := range r.gateways {
 		if err := g.crashed(); err != nil {
-			return []string{err.Error()}, nil
+			return []string{err.Error()}, nil //nolint:nilerr // a crash is a finding, not a failure to look
 		}
 	}
 	var left string
@@ -67,15 +67,13 @@ func (r *rig) undrained(ctx context.Context) string {
 		return fmt.Sprintf("%d calls in the due set (%v)", backlog.Calls, err)
 	}
 	// Markers expire, so they are all that may stay: no gauge, index entry, config or call set aside.
-	for keys := r.redis.Scan(ctx, 0, keyPrefix+"*", 10_000).Iterator(); ; {
-		if !keys.Next(ctx) {
-			if keys.Err() != nil {
-				return keys.Err().Error()
-			}
-			break
-		}
-		if ttl, err := r.redis.PTTL(ctx, keys.Val()).Result(); err != nil || ttl == -1 {
-			return fmt.Sprintf("the Redis key %q (%v)", keys.Val(), err)
+	keys, err := r.redis.Keys(ctx, keyPrefix+"*").Result()
+	if err != nil {
+		return err.Error()
+	}
+	for _, key := range keys {
+		if ttl, err := r.redis.PTTL(ctx, key).Result(); err != nil || ttl == -1 {
+			return fmt.Sprintf("the Redis key %q (%v)", key, err)
 		}
 	}
 	if outbox, err := r.store.Outbox(ctx); err != nil || outbox.Facts > 0 {
