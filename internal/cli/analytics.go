@@ -11,14 +11,6 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-type analyticsCommands struct {
-	Query   queryCommand   `cmd:"" help:"Ask for metrics, by time and by dimensions."`
-	Funnel  funnelCommand  `cmd:"" help:"Show how many calls reached each status, and the time between."`
-	Compare compareCommand `cmd:"" help:"Say whether a rate differs between agent versions, languages or the like."`
-	Metrics metricsCommand `cmd:"" help:"List metrics, and define your own."`
-	Views   viewsCommand   `cmd:"" help:"Manage refreshable views."`
-}
-
 // selection holds the flags that pick calls for a question.
 type selection struct {
 	Where string `placeholder:"EXPR" help:"Only calls that meet a CEL condition, such as 'answered && region == \"IN-MH\"'."`

@@ -18,7 +18,7 @@ type callsCommand struct {
 	Watch   callsWatchCommand   `cmd:"" help:"Print calls as they change."`
 	Changes callsChangesCommand `cmd:"" help:"Print ended and revised calls after a cursor."`
 
-	callsExportCommands
+	Export callsExportCommand `cmd:"" help:"Print stored calls whole, the latest first, in a form that import reads back."`
 }
 
 // withCalls runs do with a client of the call service.

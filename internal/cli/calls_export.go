@@ -10,10 +10,6 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-type callsExportCommands struct {
-	Export callsExportCommand `cmd:"" help:"Print stored calls whole, the latest first, in a form that import reads back."`
-}
-
 type callsExportCommand struct {
 	remote
 	callFilter

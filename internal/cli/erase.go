@@ -13,10 +13,6 @@ import (
 	"github.com/callfold/callfold/statecache"
 )
 
-type eraseCommands struct {
-	Erase eraseCommand `cmd:"" help:"Remove one person from every store, for good. Counts stay as they are."`
-}
-
 type eraseCommand struct {
 	Phone  string `required:"" placeholder:"NUMBER" help:"Their number, as reports give it; spaces and + - ( ) . do not matter."`
 	Tenant string `default:"default" help:"Whose calls to look through."`

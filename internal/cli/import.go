@@ -17,10 +17,6 @@ import (
 	"github.com/callfold/callfold/mviews"
 )
 
-type importCommands struct {
-	Import importCommand `cmd:"" help:"Load finished calls from a file or a PostgreSQL table."`
-}
-
 type importCommand struct {
 	File string `arg:"" optional:"" help:"A CSV or JSON Lines file, or - for standard input."`
 

@@ -21,10 +21,6 @@ import (
 	"github.com/callfold/callfold/loadtest/workload"
 )
 
-type loadtestCommands struct {
-	Loadtest loadtestCommand `cmd:"" help:"Measure callfold against writing straight to PostgreSQL."`
-}
-
 type loadtestCommand struct {
 	CDC        loadtestCDC        `cmd:"" name:"cdc" help:"Count the row changes, CDC bytes and WAL that each call costs."`
 	Throughput loadtestThroughput `cmd:"" help:"Send reports as fast as they are stored and counted."`
@@ -32,7 +28,8 @@ type loadtestCommand struct {
 	Child      loadtestChild      `cmd:"" hidden:""`
 
 	loadtestQueriesCommands
-	loadtestFaultsCommands
+	Faults loadtestFaultsCommand `cmd:"" help:"Kill, cut and stall stores and gateways of its own under load, and check that nothing is lost or doubled."`
+	Outage loadtestOutageCommand `cmd:"" help:"Time how fast the backlog drains after PostgreSQL or ClickHouse was down."`
 }
 
 // trialFlags are those that cdc, throughput and latency share.

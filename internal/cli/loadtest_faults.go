@@ -17,11 +17,6 @@ import (
 	"github.com/callfold/callfold/loadtest/faults"
 )
 
-type loadtestFaultsCommands struct {
-	Faults loadtestFaultsCommand `cmd:"" help:"Kill, cut and stall stores and gateways of its own under load, and check that nothing is lost or doubled."`
-	Outage loadtestOutageCommand `cmd:"" help:"Time how fast the backlog drains after PostgreSQL or ClickHouse was down."`
-}
-
 type loadtestFaultsCommand struct {
 	Seed     uint64        `default:"1" help:"Fixes the reports, and the order and length of the faults."`
 	Faults   int           `default:"200" help:"How many faults to cause."`

@@ -17,10 +17,6 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-type sendCommands struct {
-	Send sendCommand `cmd:"" help:"Send a file of reports, or of a provider's payloads."`
-}
-
 type sendCommand struct {
 	remote
 	File   string `arg:"" help:"The file, with one payload a line, or - for standard input."`

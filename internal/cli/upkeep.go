@@ -13,11 +13,6 @@ import (
 	"github.com/callfold/callfold/mviews"
 )
 
-type upkeepCommands struct {
-	Reconcile reconcileCommand `cmd:"" help:"Check that ClickHouse agrees with PostgreSQL, and mend it with --repair."`
-	Rebuild   rebuildCommand   `cmd:"" help:"Recreate ClickHouse's facts and counters from PostgreSQL, beside live traffic."`
-}
-
 // upkeepFlags are those of a command that works on PostgreSQL and ClickHouse directly.
 type upkeepFlags struct {
 	database

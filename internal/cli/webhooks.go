@@ -19,12 +19,10 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-type webhooksCommands struct {
-	Webhooks struct {
-		Create webhooksCreateCommand `cmd:"" help:"Print a new URL for a provider's callbacks. It cannot be shown again."`
-		List   webhooksListCommand   `cmd:"" help:"List webhooks."`
-		Revoke webhooksRevokeCommand `cmd:"" help:"Stop a webhook, and erase its secret."`
-	} `cmd:"" help:"Manage the URLs that voice providers report to."`
+type webhooksCommand struct {
+	Create webhooksCreateCommand `cmd:"" help:"Print a new URL for a provider's callbacks. It cannot be shown again."`
+	List   webhooksListCommand   `cmd:"" help:"List webhooks."`
+	Revoke webhooksRevokeCommand `cmd:"" help:"Stop a webhook, and erase its secret."`
 }
 
 // The secret has no flag of its own, since other users can read a process's arguments.
