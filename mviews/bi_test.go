@@ -201,7 +201,6 @@ func (b *biSite) guards(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a login reached a URL") }))
 	defer web.Close()
 	b.want(t, "bi_0", "SELECT getSetting('readonly'), getSetting('max_memory_usage') SETTINGS profile = 'default'", "1\t67108864")
-	// The scalar function file() is not here: a server asks for a grant, but the engine library checks nothing.
 	const denied = "ACCESS_DENIED|READONLY"
 	for sql, name := range map[string]string{
 		"SELECT 1 SETTINGS max_execution_time = 0":                                              "SETTING_CONSTRAINT_VIOLATION",
@@ -214,6 +213,7 @@ func (b *biSite) guards(t *testing.T) {
 		"DROP VIEW calls":                                                                       denied,
 		"CREATE TEMPORARY TABLE t (n Int8)":                                                     denied,
 		"SELECT * FROM file('" + file + "', LineAsString)":                                      denied,
+		"SELECT file('" + file + "')":                                                           denied + "|getcwd failed", // the engine library asks for no grant, so devstack breaks the function
 		"SELECT * FROM url('" + web.URL + "', LineAsString)":                                    denied,
 	} {
 		b.refused(t, "bi_0", sql, name)

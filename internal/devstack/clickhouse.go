@@ -124,7 +124,10 @@ func clickHouseDocument(xml string) []byte {
 
 // createDatabase is also the probe: HTTP is the last port to open.
 func (c *ClickHouse) createDatabase(ctx context.Context) error {
-	return c.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+database)
+	if err := c.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+database); err != nil {
+		return err
+	}
+	return os.RemoveAll(c.workingFolder())
 }
 
 func (c *ClickHouse) launchServer(ctx context.Context) (*process, error) {

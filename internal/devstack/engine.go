@@ -84,6 +84,11 @@ func runEngine(library string, args []string) error {
 	return nil
 }
 
+// workingFolder is where the engine starts, and is removed once it has. Unlike a server, the engine lets
+// every user read any file through the function file(). That function begins by resolving the working
+// folder, so without one it always fails.
+func (c *ClickHouse) workingFolder() string { return filepath.Join(c.dir, "start") }
+
 // launchEngine runs this program again as the engine. Only its interactive
 // console can listen, and without a terminal that aborts when a client drops.
 func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process, error) {
@@ -99,7 +104,10 @@ func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process,
 		"--tcp_port="+strconv.Itoa(c.Port), "--http_port="+strconv.Itoa(c.SidePort),
 		"--log-level=warning", "--interactive", "--disable_suggestion",
 		"--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
-	cmd.Dir = c.dir
+	cmd.Dir = c.workingFolder()
+	if err := os.MkdirAll(cmd.Dir, 0o700); err != nil {
+		return nil, err
+	}
 	// The console keeps a history in HOME, and reads settings from there.
 	cmd.Env = []string{engineEnv + "=" + c.library, "HOME=" + c.dir, "TERM=dumb", "TZ=UTC"}
 	return c.spawn(ctx, launchSpec{cmd: cmd, stopLine: "exit\n", orphanSignal: syscall.SIGKILL})
