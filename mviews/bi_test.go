@@ -201,6 +201,10 @@ func (b *biSite) guards(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a login reached a URL") }))
 	defer web.Close()
 	b.want(t, "bi_0", "SELECT getSetting('readonly'), getSetting('max_memory_usage') SETTINGS profile = 'default'", "1\t67108864")
+	// A server asks for a grant. The engine library does not, so devstack makes the function fail.
+	if got := b.as(t.Context(), "bi_0", "SELECT file('"+file+"')"); !regexp.MustCompile("ACCESS_DENIED|getcwd failed").MatchString(got) {
+		t.Errorf("a login's file() gave %q", got)
+	}
 	const denied = "ACCESS_DENIED|READONLY"
 	for sql, name := range map[string]string{
 		"SELECT 1 SETTINGS max_execution_time = 0":                                              "SETTING_CONSTRAINT_VIOLATION",
@@ -213,7 +217,6 @@ func (b *biSite) guards(t *testing.T) {
 		"DROP VIEW calls":                                                                       denied,
 		"CREATE TEMPORARY TABLE t (n Int8)":                                                     denied,
 		"SELECT * FROM file('" + file + "', LineAsString)":                                      denied,
-		"SELECT file('" + file + "')":                                                           denied + "|getcwd failed", // the engine library asks for no grant, so devstack breaks the function
 		"SELECT * FROM url('" + web.URL + "', LineAsString)":                                    denied,
 	} {
 		b.refused(t, "bi_0", sql, name)
