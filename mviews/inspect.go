@@ -48,6 +48,9 @@ func (vs *Views) Stalled() (stalled []StalledView) {
 		if b := vs.built[table]; b.exception != "" || b.status == "Disabled" {
 			name, tenant := b.owner()
 			cause, _, _ := strings.Cut(b.exception, "\n")
+			if b.status == "Disabled" {
+				cause = "" // stopping a view in mid-refresh leaves the error "cancelled"
+			}
 			stalled = append(stalled, StalledView{name, tenant, cause})
 		}
 	}

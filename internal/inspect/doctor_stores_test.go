@@ -1,10 +1,12 @@
 package inspect_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/redis/go-redis/v9"
@@ -12,6 +14,7 @@ import (
 	"github.com/callfold/callfold/internal/devstack"
 	"github.com/callfold/callfold/internal/inspect"
 	"github.com/callfold/callfold/internal/testenv"
+	"github.com/callfold/callfold/mviews"
 )
 
 func TestDoctorFindsRedisFaults(t *testing.T) {
@@ -70,7 +73,7 @@ func TestDoctorFindsStalledViews(t *testing.T) {
 	var found findings
 	testenv.Eventually(t, "a refresh to fail", func() bool {
 		found = doctor(t, "--clickhouse-url", address)
-		return found["view upsells of Bo's"].Found != "" && found["view paused"].Found != "" || found["connection"].Found != ""
+		return found["view upsells of Bo's"].Found != "" && strings.Contains(found["view paused"].Found, "stopped") || found["connection"].Found != ""
 	})
 	if fix := found.expect(t, "view upsells of Bo's", inspect.Problem, "out of luck").Fix[0]; fix != `callfold views refresh 'upsells' --tenant='Bo'\''s'` {
 		t.Error(fix)
@@ -124,4 +127,13 @@ func TestDoctorFindsLooseLogins(t *testing.T) {
 	delete(profiles, "capped")
 	setUsers(profiles, grants)
 	doctor(t, "--clickhouse-url", service.String()).expectNone(t, "")
+
+	own := mviews.BIAccess{
+		Database: "callfold", Limits: mviews.BILimits{Memory: 1 << 30, Time: time.Minute, Threads: 1, Queries: 2},
+		Logins: []mviews.BILogin{{User: "analyst", Tenant: "default", Hash: make([]byte, sha256.Size)}},
+	}
+	if err := server.SetUsers(t.Context(), []byte(own.XML())); err != nil {
+		t.Fatal(err)
+	}
+	doctor(t, "--clickhouse-url", server.URL()).expectNone(t, "")
 }

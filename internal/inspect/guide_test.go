@@ -58,7 +58,9 @@ func TestGuide(t *testing.T) {
 		end(fmt.Sprint("watched-", i))
 	}
 	begin("straddling")
-	expect(stop(os.Interrupt), `3 calls were seen.* 1 had not ended`, `row changes +5\.00 +1\.00 +-80%`, `3 updates left a large value out`)
+	estimate := stop(os.Interrupt)
+	t.Log(estimate)
+	expect(estimate, `3 calls were seen.* 1 had not ended`, `row changes +5\.00 +1\.00 +-80%`, `3 updates left a large value out`)
 
 	env := servertest.Run(t, config)
 	sh := newShell(t, "CALLFOLD_POSTGRES_URL="+db.url, "CALLFOLD_CLICKHOUSE_URL="+config.ClickHouseURL, "CALLFOLD_REDIS_URL="+config.RedisURL,
@@ -110,6 +112,7 @@ func TestGuide(t *testing.T) {
 
 	// The tests' PostgreSQL does not sync, which is all that should be wrong.
 	out, _ := sh.command(next("sh")).CombinedOutput()
+	t.Logf("%s", out)
 	expect(string(out), `Redis [\d.]+: nothing to change`, `ClickHouse [\d.]+: nothing to change`, "fsync is off", "problems found: 1\n")
 	if strings.Contains(string(out), "toast") || len(blocks) > 0 {
 		t.Errorf("the doctor ends with:\n%s\nand these blocks were not run: %q", out, blocks)
