@@ -15,10 +15,6 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-type biCommands struct {
-	BI biCommand `cmd:"" name:"bi" help:"Manage read-only ClickHouse logins for BI tools."`
-}
-
 type biCommand struct {
 	Create biCreateCommand `cmd:"" help:"Print a new login as USER:PASSWORD. The password is stored hashed, and cannot be shown again."`
 	List   biListCommand   `cmd:"" help:"List logins."`

@@ -26,20 +26,21 @@ type commands struct {
 
 	SetAside setAsideCommand `cmd:"" help:"See, retry or discard calls that could not be stored."`
 
-	Send    sendCommand    `cmd:"" help:"Send a file of reports, or of a provider's payloads."`
-	Query   queryCommand   `cmd:"" help:"Ask for metrics, by time and by dimensions."`
-	Funnel  funnelCommand  `cmd:"" help:"Show how many calls reached each status, and the time between."`
-	Compare compareCommand `cmd:"" help:"Say whether a rate differs between agent versions, languages or the like."`
-	Metrics metricsCommand `cmd:"" help:"List metrics, and define your own."`
-	Views   viewsCommand   `cmd:"" help:"Manage refreshable views."`
-	biCommands
+	Send      sendCommand      `cmd:"" help:"Send a file of reports, or of a provider's payloads."`
+	Query     queryCommand     `cmd:"" help:"Ask for metrics, by time and by dimensions."`
+	Funnel    funnelCommand    `cmd:"" help:"Show how many calls reached each status, and the time between."`
+	Compare   compareCommand   `cmd:"" help:"Say whether a rate differs between agent versions, languages or the like."`
+	Metrics   metricsCommand   `cmd:"" help:"List metrics, and define your own."`
+	Views     viewsCommand     `cmd:"" help:"Manage refreshable views."`
+	BI        biCommand        `cmd:"" name:"bi" help:"Manage read-only ClickHouse logins for BI tools."`
 	Webhooks  webhooksCommand  `cmd:"" help:"Manage the URLs that voice providers report to."`
 	Loadtest  loadtestCommand  `cmd:"" help:"Measure callfold against writing straight to PostgreSQL."`
 	Reconcile reconcileCommand `cmd:"" help:"Check that ClickHouse agrees with PostgreSQL, and mend it with --repair."`
 	Rebuild   rebuildCommand   `cmd:"" help:"Recreate ClickHouse's facts and counters from PostgreSQL, beside live traffic."`
 	Import    importCommand    `cmd:"" help:"Load finished calls from a file or a PostgreSQL table."`
-	inspectCommands
-	Erase eraseCommand `cmd:"" help:"Remove one person from every store, for good. Counts stay as they are."`
+	Doctor    doctorCommand    `cmd:"" help:"Check the stores, and say what to run for each finding."`
+	Estimate  estimateCommand  `cmd:"" help:"Watch your own call table, and compare its changes with what callfold would write."`
+	Erase     eraseCommand     `cmd:"" help:"Remove one person from every store, for good. Counts stay as they are."`
 
 	Version    versionCommand               `cmd:"" help:"Print the version."`
 	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that sets up completion in your shell."`

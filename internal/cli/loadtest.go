@@ -27,9 +27,9 @@ type loadtestCommand struct {
 	Latency    loadtestLatency    `cmd:"" help:"Time acknowledgements and counting under a steady load."`
 	Child      loadtestChild      `cmd:"" hidden:""`
 
-	loadtestQueriesCommands
-	Faults loadtestFaultsCommand `cmd:"" help:"Kill, cut and stall stores and gateways of its own under load, and check that nothing is lost or doubled."`
-	Outage loadtestOutageCommand `cmd:"" help:"Time how fast the backlog drains after PostgreSQL or ClickHouse was down."`
+	Queries loadtestQueries       `cmd:"" help:"Time the dashboard's queries against FINAL over every row version."`
+	Faults  loadtestFaultsCommand `cmd:"" help:"Kill, cut and stall stores and gateways of its own under load, and check that nothing is lost or doubled."`
+	Outage  loadtestOutageCommand `cmd:"" help:"Time how fast the backlog drains after PostgreSQL or ClickHouse was down."`
 }
 
 // trialFlags are those that cdc, throughput and latency share.

@@ -11,10 +11,6 @@ import (
 	"github.com/callfold/callfold/loadtest"
 )
 
-type loadtestQueriesCommands struct {
-	Queries loadtestQueries `cmd:"" help:"Time the dashboard's queries against FINAL over every row version."`
-}
-
 type loadtestQueries struct {
 	Calls  int    `default:"10000000" help:"How many calls to spread over 30 days."`
 	Rounds int    `default:"3" help:"How often to time each question."`
