@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/ebitengine/purego"
 )
@@ -75,6 +77,9 @@ func runEngine(library string, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := keepWorkingFolderRestorable(); err != nil {
+		return err
+	}
 	setSignalHandlers(0) // they would displace the Go runtime's
 	result := runCommandLine(int32(len(argv)-1), argv)
 	runtime.KeepAlive(argv)
@@ -88,6 +93,34 @@ func runEngine(library string, args []string) error {
 // every user read any file through the function file(). That function begins by resolving the working
 // folder, so without one it always fails.
 func (c *ClickHouse) workingFolder() string { return filepath.Join(c.dir, "start") }
+
+// restoreWorkingFolder asks the engine to take a working folder again, since it aborts if it exits with none.
+func (c *ClickHouse) restoreWorkingFolder(p *process) {
+	_ = p.cmd.Process.Signal(syscall.SIGUSR1) // this fails only if it has gone
+	for giveUp := time.After(10 * time.Second); !exists(c.workingFolder()); {
+		select {
+		case <-time.After(time.Millisecond):
+		case <-p.exited:
+			return
+		case <-giveUp:
+			return
+		}
+	}
+}
+
+// keepWorkingFolderRestorable is the engine's side of restoreWorkingFolder.
+func keepWorkingFolderRestorable() error {
+	folder, err := os.Getwd()
+	asked := make(chan os.Signal, 1)
+	signal.Notify(asked, syscall.SIGUSR1)
+	go func() {
+		<-asked
+		if os.Chdir(filepath.Dir(folder)) == nil {
+			_ = os.Mkdir(folder, 0o700) // only the sign that it is done, which the parent stops waiting for in the end
+		}
+	}()
+	return err
+}
 
 // launchEngine runs this program again as the engine. Only its interactive
 // console can listen, and without a terminal that aborts when a client drops.
@@ -110,7 +143,7 @@ func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process,
 	}
 	// The console keeps a history in HOME, and reads settings from there.
 	cmd.Env = []string{engineEnv + "=" + c.library, "HOME=" + c.dir, "TERM=dumb", "TZ=UTC"}
-	return c.spawn(ctx, launchSpec{cmd: cmd, stopLine: "exit\n", orphanSignal: syscall.SIGKILL})
+	return c.spawn(ctx, launchSpec{cmd: cmd, stopLine: "exit\n", beforeStop: c.restoreWorkingFolder, orphanSignal: syscall.SIGKILL})
 }
 
 // engineLibrary returns the path of the engine in the user's cache, fetching it

@@ -26,6 +26,8 @@ type launchSpec struct {
 	// stopLine, if set, runs the store under a pseudo-terminal, and is typed
 	// there in place of sending stopSignal.
 	stopLine string
+	// beforeStop, if set, runs before stopLine is typed.
+	beforeStop func(*process)
 }
 
 // process is one run of a store.
@@ -130,6 +132,9 @@ func (p *process) hasExited() bool {
 func (p *process) askToStop() {
 	_ = p.cmd.Process.Signal(syscall.SIGCONT)
 	if p.terminal != nil {
+		if p.beforeStop != nil {
+			p.beforeStop(p)
+		}
 		_, _ = io.WriteString(p.terminal, p.stopLine)
 		return
 	}
