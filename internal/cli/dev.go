@@ -37,6 +37,8 @@ type devSession struct {
 	// server is nil with --stores-only.
 	server           *server.Server
 	key, platformKey string
+	// shown is the tenant that the dashboard opens with.
+	shown string
 	// variables go into the env file, hints are printed once it is there, and jobs run until dev stops.
 	variables []variable
 	hints     []string
@@ -44,7 +46,7 @@ type devSession struct {
 }
 
 func (c *devCommand) Run(ctx context.Context, term *Terminal) (err error) {
-	d := &devSession{dir: c.Dir, term: term}
+	d := &devSession{dir: c.Dir, term: term, shown: devTenant}
 	if d.stack, err = devstack.Start(ctx, devstack.Options{Dir: c.Dir, Progress: term.Err}); err != nil {
 		return err
 	}
