@@ -202,8 +202,10 @@ func (b *biSite) guards(t *testing.T) {
 	defer web.Close()
 	b.want(t, "bi_0", "SELECT getSetting('readonly'), getSetting('max_memory_usage') SETTINGS profile = 'default'", "1\t67108864")
 	// A server asks for a grant. The engine library does not, so devstack makes the function fail.
-	if got := b.as(t.Context(), "bi_0", "SELECT file('"+file+"')"); !regexp.MustCompile("ACCESS_DENIED|getcwd failed").MatchString(got) {
-		t.Errorf("a login's file() gave %q", got)
+	for _, sql := range []string{"SELECT file('" + file + "')", "SELECT * FROM file('" + file + "', LineAsString)"} {
+		if got := b.as(t.Context(), "bi_0", sql); !regexp.MustCompile("ACCESS_DENIED|READONLY|getcwd failed").MatchString(got) {
+			t.Errorf("%s gave %q", sql, got)
+		}
 	}
 	const denied = "ACCESS_DENIED|READONLY"
 	for sql, name := range map[string]string{
@@ -216,7 +218,6 @@ func (b *biSite) guards(t *testing.T) {
 		"ALTER TABLE facts DELETE WHERE 1":                                                      denied,
 		"DROP VIEW calls":                                                                       denied,
 		"CREATE TEMPORARY TABLE t (n Int8)":                                                     denied,
-		"SELECT * FROM file('" + file + "', LineAsString)":                                      denied,
 		"SELECT * FROM url('" + web.URL + "', LineAsString)":                                    denied,
 	} {
 		b.refused(t, "bi_0", sql, name)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callfold/callfold/internal/auth"
+	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/loadtest/workload"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
@@ -139,7 +140,7 @@ func (d *Demo) finishAbandoned(ctx context.Context, before int) error {
 		return err
 	}
 	for _, c := range live.Calls {
-		if n, ok := workload.Number(c.CallId); ok && n < before && d.call(n).ID == c.CallId {
+		if n, ok := workload.Number(c.CallId); ok && !call.Final(c.Status) && n < before && d.call(n).ID == c.CallId {
 			if err := d.send(ctx, d.call(n).Reports()...); err != nil {
 				return err
 			}
