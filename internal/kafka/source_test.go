@@ -96,6 +96,16 @@ func validating(accepted chan<- *pb.Report) kafka.Ingest {
 	}
 }
 
+// byCall takes n reports. Several polls are worked on at once, so they come in any order.
+func byCall(accepted <-chan *pb.Report, n int) map[string]*pb.Report {
+	reports := map[string]*pb.Report{}
+	for range n {
+		report := <-accepted
+		reports[report.CallId] = report
+	}
+	return reports
+}
+
 func counts(t testing.TB, source *kafka.Source) map[string]int {
 	t.Helper()
 	registry := prometheus.NewRegistry()
@@ -147,8 +157,8 @@ func TestOffsetsAreCommittedOnlyAfterTheAck(t *testing.T) {
 
 	accepted := make(chan *pb.Report, 2)
 	b.run(t, validating(accepted))
-	if first, second := <-accepted, <-accepted; first.CallId != "a" || second.CallId != "b" {
-		t.Errorf("got %v and %v", first, second)
+	if got := byCall(accepted, 2); got["a"] == nil || got["b"] == nil {
+		t.Errorf("got %v", got)
 	}
 	eventually(t, "the offset is committed", func() bool { return b.committed(t) == 2 })
 }
@@ -189,20 +199,21 @@ func TestBadRecordsAreSetAsideAndCounted(t *testing.T) {
 	b.produce(t, records...)
 	accepted := make(chan *pb.Report, len(records))
 	source, stop := b.run(t, validating(accepted))
-	eventually(t, "all are counted", func() bool { return counts(t, source)["rejected"] == 2 })
+	eventually(t, "the offset is committed", func() bool { return b.committed(t) == 5 })
 	stop()
 
-	if a, b := <-accepted, <-accepted; !a.At.AsTime().Equal(at) || a.Tenant != "default" || b.Tenant != "acme" {
-		t.Errorf("got %v and %v", a, b)
+	if got := byCall(accepted, 2); !got["a"].GetAt().AsTime().Equal(at) || got["a"].GetTenant() != "default" || got["b"].GetTenant() != "acme" {
+		t.Errorf("got %v", got)
 	}
-	if got := counts(t, source); got["accepted"] != 2 || got["ignored"] != 1 || b.committed(t) != 5 {
-		t.Errorf("counted %v, and committed %d", got, b.committed(t))
+	if got := counts(t, source); got["accepted"] != 2 || got["ignored"] != 1 || got["rejected"] != 2 {
+		t.Errorf("counted %v", got)
 	}
 	b.producer.AddConsumeTopics("rejected")
 	var aside []*kgo.Record
 	for len(aside) < 2 {
 		aside = append(aside, b.producer.PollFetches(t.Context()).Records()...)
 	}
+	slices.SortFunc(aside, func(a, b *kgo.Record) int { return bytes.Compare(a.Headers[1].Value, b.Headers[1].Value) })
 	for i, want := range []struct {
 		record        *kgo.Record
 		cause, origin string
