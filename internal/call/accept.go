@@ -24,6 +24,8 @@ type Report struct {
 	Msg          *pb.Report
 	// Config is Msg.AgentConfig in canonical form, or nil.
 	Config *Config
+	// MixedCosts says that Msg.Costs are in currencies that differ and are not known, as in an export.
+	MixedCosts bool
 }
 
 // Accept cleans m in place and validates it, for a tenant that the caller has authorized.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
-
-	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 // One encoding serves a report, a compacted log and the fold state in a row: a run of groups.
@@ -85,10 +83,14 @@ func (r *Report) appendGroup(b []byte) []byte {
 			b = append(b, byte(in), 0)
 		}
 	}
-	return append(appendCollections(b, m, at), 0)
+	return append(r.appendCollections(b, at), 0)
 }
 
-func appendCollections(b []byte, m *pb.Report, at int64) []byte {
+func (r *Report) appendCollections(b []byte, at int64) []byte {
+	m, currency := r.Msg, r.Msg.Currency
+	if r.MixedCosts {
+		currency = unknownCurrency
+	}
 	var keyBuf [8]byte
 	value := make([]byte, 0, 512)
 	for key, label := range m.Labels {
@@ -101,7 +103,7 @@ func appendCollections(b []byte, m *pb.Report, at int64) []byte {
 	}
 	for key, part := range m.Costs {
 		if part != "" {
-			b = appendKeyed(b, slotCosts, key, part+" "+m.Currency)
+			b = appendKeyed(b, slotCosts, key, part+" "+currency)
 		}
 	}
 	for _, t := range m.Turns {

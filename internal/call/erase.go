@@ -9,6 +9,12 @@ import (
 // as from any number, so all their calls still count as one person's.
 func Pseudonym(random uint64) string { return fmt.Sprintf("erased:%016x", random) }
 
+// IsPseudonym reports whether a number is one that Pseudonym returns.
+func IsPseudonym(number string) bool {
+	digits, ok := strings.CutPrefix(number, "erased:")
+	return ok && len(digits) == 16 && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
 // Contact is the keyed hash under which analytics know a number.
 func Contact(number string, secret []byte) uint64 { return contact(number, secret) }
 

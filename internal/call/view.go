@@ -152,6 +152,9 @@ func (s *State) viewTimes(c *pb.Call) {
 	slices.SortStableFunc(c.Timeline, func(a, b *pb.Transition) int { return cmp.Compare(micros(a.At), micros(b.At)) })
 }
 
+// unknownCurrency marks a part of the cost that can be added to nothing.
+const unknownCurrency = "?"
+
 func (s *State) viewCost(c *pb.Call) {
 	c.Cost = s.scalars[slotCost].value
 	var sum decimal.Decimal
@@ -160,7 +163,7 @@ func (s *State) viewCost(c *pb.Call) {
 		digits, own, _ := strings.Cut(value, " ")
 		// A part sent with no currency is in the call's.
 		own = cmp.Or(own, c.Currency)
-		mixed = mixed || (currency != "" && own != "" && own != currency)
+		mixed = mixed || own == unknownCurrency || (currency != "" && own != "" && own != currency)
 		currency, sum = cmp.Or(currency, own), sum.Add(amount(digits))
 		return digits
 	})

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/callfold/callfold/finalizer"
 	"github.com/callfold/callfold/internal/importer"
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/mviews"
@@ -138,15 +137,7 @@ func (c *importCommand) load(ctx context.Context, term *Terminal, source *import
 	defer views.Close()
 	// Bad rows come back to this goroutine, so that it alone prints.
 	bad, done := make(chan *importer.BadRow), make(chan error, 1)
-	loader := &importer.Loader{
-		Store: store, OnBad: func(row *importer.BadRow) { bad <- row },
-		Ship: func(ctx context.Context) error {
-			if err := finalizer.Migrate(ctx, store, views); err != nil {
-				return err
-			}
-			return finalizer.Drain(ctx, store, views)
-		},
-	}
+	loader := &importer.Loader{Store: store, Views: views, OnBad: func(row *importer.BadRow) { bad <- row }}
 	go func() { done <- loader.Load(ctx, source) }()
 	began, progress := time.Now(), time.Tick(progressEvery)
 	for {

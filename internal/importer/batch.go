@@ -34,9 +34,22 @@ type item struct {
 	last time.Time
 }
 
+// fold folds some of the call's reports. A call that was erased where it came from stays so here.
+func (it *item) fold(reports []call.Report) *call.Record {
+	r, _ := call.Fold(it.key, nil, call.LogOf(reports...))
+	for i := range it.fields {
+		for _, number := range [...]string{it.fields[i].Msg.From, it.fields[i].Msg.To} {
+			if call.IsPseudonym(number) {
+				r = r.Erase(number, number)
+			}
+		}
+	}
+	return r
+}
+
 // record returns the call as the source alone has it, or nil if it may still be going on.
 func (it *item) record(now time.Time) *call.Record {
-	r, _ := call.Fold(it.key, nil, call.LogOf(slices.Concat(it.fields, it.timeline)...))
+	r := it.fold(slices.Concat(it.fields, it.timeline))
 	if !call.Final(r.Status()) {
 		if !it.over && now.Sub(it.last) < abandonedAfter {
 			return nil
@@ -74,7 +87,7 @@ func (it *item) merge(own, stored *call.Record) *call.Record {
 			r.Msg.TalkSeconds = nil
 		}
 	}
-	if next, _ = call.Fold(it.key, stored, call.LogOf(it.fields...)); proto.Equal(next.Call(), was) {
+	if next, _ = call.Fold(it.key, stored, &call.Log{State: *it.fold(it.fields).State}); proto.Equal(next.Call(), was) {
 		return nil
 	}
 	return next

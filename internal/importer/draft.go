@@ -59,6 +59,8 @@ func (d *draft) reports(tenant string, now time.Time) (fields, timeline []call.R
 	for _, part := range split(d.fields) {
 		fields = accept(fields, part, fieldsAt)
 	}
+	// An export has a total whenever the parts have a sum.
+	fields[0].MixedCosts = d.exact && d.fields.Cost == ""
 	timeline = make([]call.Report, 0, 4)
 	d.reached[pb.Status_STATUS_UNSPECIFIED] = d.created
 	for status, at := range d.reached[:pb.Status_LOST] {

@@ -10,8 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/callfold/callfold/finalizer"
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/wait"
+	"github.com/callfold/callfold/mviews"
 )
 
 // Counts says what has become of a source's calls so far. It may be read while a load runs.
@@ -30,11 +33,23 @@ func (c *Counts) Calls() int64 {
 
 // A Loader stores calls.
 type Loader struct {
-	Store *records.Store
-	// Ship returns once the facts that are in the outbox are counted.
-	Ship   func(context.Context) error
+	Store  *records.Store
+	Views  *mviews.Store
 	OnBad  func(*BadRow)
 	Counts Counts
+
+	migrated bool
+}
+
+// ship returns once the facts that are in the outbox are counted. ClickHouse gets its schema here, so that it may be down at first.
+func (l *Loader) ship(ctx context.Context) error {
+	if !l.migrated {
+		if err := finalizer.Migrate(ctx, l.Store, l.Views); err != nil {
+			return err
+		}
+		l.migrated = true
+	}
+	return finalizer.Drain(ctx, l.Store, l.Views)
 }
 
 // shipEvery lets facts gather, since ClickHouse takes large inserts at less cost.
@@ -83,19 +98,15 @@ func (l *Loader) Load(ctx context.Context, s *Source) error {
 	})
 	var shipper errgroup.Group
 	shipper.Go(func() error {
-		for {
-			select {
-			case <-writing.Done():
-				return nil
-			case <-time.After(shipEvery):
-				_ = l.Ship(ctx) // facts wait in the outbox while ClickHouse is down, and the last try reports it
-			}
+		for wait.For(writing, shipEvery) == nil {
+			_ = l.ship(ctx) // facts wait in the outbox while ClickHouse is down, and the last try reports it
 		}
+		return nil
 	})
 	if err := errors.Join(writers.Wait(), shipper.Wait()); err != nil {
 		return err
 	}
-	if err := l.Ship(ctx); err != nil {
+	if err := l.ship(ctx); err != nil {
 		return fmt.Errorf("the calls are stored, and will be counted by a server or by a repeat of this command: %w", err)
 	}
 	return l.Store.ForgetImport(ctx, run[:])

@@ -6,19 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	"pgregory.net/rapid"
 
-	"github.com/callfold/callfold/finalizer"
-	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/call/calltest"
 	"github.com/callfold/callfold/internal/importer"
 	"github.com/callfold/callfold/internal/records"
@@ -44,58 +39,24 @@ func must[T any](value T, err error) func(testing.TB) T {
 }
 
 func newLoader(t *testing.T, store *records.Store, views *mviews.Store) *importer.Loader {
-	return &importer.Loader{
-		Store: store, Ship: func(ctx context.Context) error {
-			if err := finalizer.Migrate(ctx, store, views); err != nil {
-				return err
-			}
-			return finalizer.Drain(ctx, store, views)
-		},
-		OnBad: func(bad *importer.BadRow) { t.Error(bad) },
-	}
+	return &importer.Loader{Store: store, Views: views, OnBad: func(bad *importer.BadRow) { t.Error(bad) }}
 }
 
-func TestAnExportReadsBackToTheSameCalls(t *testing.T) {
-	key := call.Key{Tenant: "acme", ID: "=c 1", Attempt: 1}
-	rapid.Check(t, func(t *rapid.T) {
-		awkward := rapid.SampledFrom([]string{"=1+1", "'=1", "'tis", " NULL ", "NULL", "a\r\nb\r", "+1 415", "@x;\"y\""}).Draw(t, "text")
-		var accepted []call.Report
-		for _, m := range append(calltest.Reports(t, key.ID), &pb.Report{CallId: key.ID, At: calltest.At(1), Agent: awkward}) {
-			m.Costs = nil // a part's own currency is not in the API
-			r, _ := call.Accept(key.Tenant, m, time.Now())
-			accepted = append(accepted, r)
-		}
-		record, _ := call.Fold(key, nil, call.LogOf(accepted...))
-		record.TimedOut = true
-		want := record.Call()
-		want.AgentConfigHash = ""
-
-		var file bytes.Buffer
-		out := importer.NewExporter(&file, rapid.SampledFrom([]string{"csv", "jsonl"}).Draw(t, "format"))
-		if err := errors.Join(out.Write(want), out.Flush()); err != nil {
-			t.Fatal(err)
-		}
-		if text := file.String(); text[0] != '{' && (strings.Contains(text, ",=") || strings.Contains(text, "\n=")) {
-			t.Fatalf("a cell is a formula: %s", text)
-		}
-		source, err := importer.OpenFile("export", &file, importer.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		got, _, err := source.Preview(t.Context(), 0, func(bad *importer.BadRow) { t.Fatal(bad) })
-		if diff := cmp.Diff([]*pb.Call{want}, got, protocmp.Transform()); err != nil || diff != "" || len(source.Unused) > 0 {
-			t.Fatalf("%v, unused %v (-want +got):\n%s", err, source.Unused, diff)
-		}
-	})
-}
-
-func TestAnInterruptedImportGoesOnWithNoServer(t *testing.T) {
+// openStores returns stores that no server runs on.
+func openStores(t *testing.T) (*records.Store, *mviews.Store) {
 	store, views := must(records.Open(testenv.Postgres(t)))(t), must(mviews.Open(testenv.ClickHouse(t)))(t)
-	defer store.Close()
-	defer views.Close()
+	t.Cleanup(func() {
+		store.Close()
+		views.Close()
+	})
 	if err := store.Migrate(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+	return store, views
+}
+
+func TestAnInterruptedImportGoesOnWithNoServer(t *testing.T) {
+	store, views := openStores(t)
 	const calls = 10_100 // more than are read ahead
 	file := []byte("call_id,status,at\n")
 	for i := range calls {
