@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callfold/callfold/finalizer"
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
 	"github.com/callfold/callfold/internal/records"
@@ -153,7 +154,7 @@ func (k *Keeper) eraseFacts(ctx context.Context, e *records.Erasure, phone strin
 	if _, err := k.prepare(ctx, false); err != nil {
 		return 0, err
 	}
-	if err := k.drain(ctx); err != nil {
+	if err := finalizer.Drain(ctx, k.store, k.views); err != nil {
 		return 0, err
 	}
 	person, found, err := k.views.FindPerson(ctx, e.Tenant, phone, e.Contact)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/wait"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 // KeepReconciling checks and mends the last few UTC days, today included, until ctx ends. However many
 // processes run it, one does so at most once in each interval.
 func (k *Keeper) KeepReconciling(ctx context.Context, days int, every time.Duration) error {
-	for sleep(ctx, min(every, duePoll)) == nil {
+	for wait.For(ctx, min(every, duePoll)) == nil {
 		k.unlessBusy(ctx, "reconciling", func(ctx context.Context) error {
 			if due, err := k.store.CheckDue(ctx); err != nil || !due {
 				return err
@@ -43,10 +44,10 @@ func (k *Keeper) KeepReconciling(ctx context.Context, days int, every time.Durat
 
 // KeepRetaining applies retention until ctx ends.
 func (k *Keeper) KeepRetaining(ctx context.Context, keep Retention) error {
-	for wait := time.Duration(0); sleep(ctx, wait) == nil; {
-		wait = duePoll
+	for rest := time.Duration(0); wait.For(ctx, rest) == nil; {
+		rest = duePoll
 		if k.unlessBusy(ctx, "applying retention", func(ctx context.Context) error { return k.retain(ctx, keep, time.Now()) }) {
-			wait = retentionEvery
+			rest = retentionEvery
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callfold/callfold/finalizer"
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/mviews"
 )
@@ -92,7 +93,7 @@ func (k *Keeper) retire(ctx context.Context, month time.Time) error {
 		if marked, err = k.store.MarkMonth(ctx, month, marked); err != nil {
 			return err
 		}
-		if err := k.drain(ctx); err != nil {
+		if err := finalizer.Drain(ctx, k.store, k.views); err != nil {
 			return err
 		}
 		if err = k.store.DropMonth(ctx, month, marked); !errors.Is(err, records.ErrMonthInUse) {

@@ -13,6 +13,7 @@ import (
 	"github.com/callfold/callfold/finalizer"
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/wait"
 	"github.com/callfold/callfold/mviews"
 )
 
@@ -54,18 +55,9 @@ func (k *Keeper) alone(ctx context.Context, job func(context.Context) error) err
 		if !told {
 			slog.Info("waiting, because " + err.Error())
 		}
-		if err := sleep(ctx, 10*lockPoll); err != nil {
+		if err := wait.For(ctx, 10*lockPoll); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 
@@ -84,16 +76,11 @@ func (k *Keeper) prepare(ctx context.Context, restore bool) (faults []string, er
 	return faults, err
 }
 
-// drain returns once everything that is in the outbox now has been shipped, by this process if no other does it.
-func (k *Keeper) drain(ctx context.Context) error {
-	return finalizer.Drain(ctx, k.store, k.views)
-}
-
 // paused runs do while shipping is paused everywhere. It ships what is waiting first, so that pauses
 // in a row hold no fact up for longer than one of them.
 func (k *Keeper) paused(ctx context.Context, do func(context.Context, *records.UpkeepState) error) error {
 	for {
-		if err := k.drain(ctx); err != nil {
+		if err := finalizer.Drain(ctx, k.store, k.views); err != nil {
 			return err
 		}
 		err := k.store.ChangeUpkeepState(ctx, func(ctx context.Context, state *records.UpkeepState) error {

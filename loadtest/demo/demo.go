@@ -18,6 +18,7 @@ import (
 
 	"github.com/callfold/callfold/internal/auth"
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/wait"
 	"github.com/callfold/callfold/loadtest/workload"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
@@ -108,7 +109,7 @@ func (d *Demo) sendHistory(ctx context.Context, until int) error {
 		if err := d.send(ctx, reports...); err != nil {
 			return err
 		}
-		if err := errors.Join(os.WriteFile(d.File, []byte(strconv.Itoa(next)), 0o600), pause(ctx, historyPause)); err != nil {
+		if err := errors.Join(os.WriteFile(d.File, []byte(strconv.Itoa(next)), 0o600), wait.For(ctx, historyPause)); err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,7 @@ func (d *Demo) sendLive(ctx context.Context, from int) error {
 		for n := from; yield(d.call(n)); n++ {
 		}
 	}) {
-		if err := pause(ctx, time.Until(s.At())); err != nil {
+		if err := wait.For(ctx, time.Until(s.At())); err != nil {
 			return err
 		}
 		if err := d.send(ctx, s.Report()); err != nil {
@@ -166,17 +167,8 @@ func persist(ctx context.Context, try func() error) error {
 		if first {
 			slog.Warn("the demo traffic is waiting", "error", err)
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := wait.For(ctx, retryPause); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(length):
-		return nil
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/callfold/callfold/internal/wait"
 )
 
 // Setup says how to run the processes under test.
@@ -206,18 +208,9 @@ func await(ctx context.Context, what string, done func() bool) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%w for %s after %s", errImpatient, what, patience)
 		}
-		if err := sleep(ctx, poll); err != nil {
+		if err := wait.For(ctx, poll); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

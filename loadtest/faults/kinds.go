@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/callfold/callfold/internal/wait"
 )
 
 // A kind of fault strikes, lasts a while, and has healed when it returns.
@@ -62,7 +64,7 @@ func (r *rig) disable(ctx context.Context, s Safeguard) error {
 func kill(s Store) func(context.Context, *rig, dice) error {
 	return func(ctx context.Context, r *rig, d dice) error {
 		r.servers[s].Kill()
-		if err := sleep(ctx, d.hold); err != nil {
+		if err := wait.For(ctx, d.hold); err != nil {
 			return err
 		}
 		return r.revive(ctx, s)
@@ -83,7 +85,7 @@ func (r *rig) revive(ctx context.Context, s Store) error {
 func cut(s Store) func(context.Context, *rig, dice) error {
 	return func(ctx context.Context, r *rig, d dice) error {
 		r.proxies[s].Stop()
-		return errors.Join(sleep(ctx, d.hold), r.proxies[s].restart(ctx))
+		return errors.Join(wait.For(ctx, d.hold), r.proxies[s].restart(ctx))
 	}
 }
 
@@ -107,7 +109,7 @@ func stall(s Store) func(context.Context, *rig, dice) error {
 			<-released
 			return len(chunk), false
 		})()
-		return sleep(ctx, d.hold)
+		return wait.For(ctx, d.hold)
 	}
 }
 
@@ -157,7 +159,7 @@ func breakWhen(ctx context.Context, v *valve, d dice, breaks rule) error {
 		}
 		return len(chunk), false
 	})()
-	if err := sleep(ctx, d.hold); err != nil {
+	if err := wait.For(ctx, d.hold); err != nil {
 		return err
 	}
 	return await(ctx, "a connection to break", func() bool { return matched.Load() > 0 })
@@ -228,7 +230,7 @@ func fillRedis(ctx context.Context, r *rig, d dice) error {
 	}
 	return errors.Join(
 		await(ctx, "Redis to refuse a write", func() bool { return refusals() != before }),
-		sleep(ctx, d.hold), r.redis.ConfigSet(ctx, "maxmemory", "0").Err())
+		wait.For(ctx, d.hold), r.redis.ConfigSet(ctx, "maxmemory", "0").Err())
 }
 
 // aim picks a gateway, and waits a moment for it to be in the middle of writing or shipping.
@@ -236,7 +238,7 @@ func (r *rig) aim(ctx context.Context, d dice) (*gateway, error) {
 	g := r.gateways[d.pick%len(r.gateways)]
 	ctx, cancel := context.WithTimeout(ctx, d.hold)
 	defer cancel()
-	for busy := false; !busy && sleep(ctx, 2*time.Millisecond) == nil; {
+	for busy := false; !busy && wait.For(ctx, 2*time.Millisecond) == nil; {
 		_ = r.postgres.QueryRow(ctx, query("holds_lock"), g.name).Scan(&busy) // PostgreSQL may be down just now
 	}
 	return g, g.crashed()
@@ -261,6 +263,6 @@ func pauseGateway(least time.Duration) func(context.Context, *rig, dice) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(g.cmd.Process.Signal(syscall.SIGSTOP), sleep(ctx, least+d.hold), g.cmd.Process.Signal(syscall.SIGCONT))
+		return errors.Join(g.cmd.Process.Signal(syscall.SIGSTOP), wait.For(ctx, least+d.hold), g.cmd.Process.Signal(syscall.SIGCONT))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/callfold/callfold/internal/wait"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -53,7 +54,7 @@ func (r *rig) send(ctx context.Context, reports iter.Seq[*pb.Report], rate int, 
 		if next = next.Add(time.Duration(size) * time.Second / time.Duration(rate)); hurry() {
 			next = time.Now()
 		}
-		if sleep(ctx, time.Until(next)) != nil {
+		if wait.For(ctx, time.Until(next)) != nil {
 			break
 		}
 	}
@@ -85,7 +86,7 @@ func (r *rig) deliver(ctx context.Context, batch []*pb.Report, turn *int) error 
 		if time.Now().After(deadline) {
 			return fmt.Errorf("no gateway took a batch for %s", patience)
 		}
-		if err := sleep(ctx, retryDelay); err != nil {
+		if err := wait.For(ctx, retryDelay); err != nil {
 			return err
 		}
 	}
