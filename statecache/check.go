@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -23,50 +24,85 @@ const (
 	Managed Durability = "managed"
 )
 
-// Check refuses, with a problem.Conflict, a Redis that could lose an acknowledged report.
-func (c *Cache) Check(ctx context.Context) error {
-	return c.eachPrimary(ctx, c.checkNode)
+// A Risk is something about a Redis that bears on whether it keeps what it has acknowledged.
+type Risk struct {
+	Grade Grade
+	// Topic is role, eviction or durability.
+	Topic string
+	// Found and Cure are clauses, and Command is the cure for redis-cli, if one command makes it.
+	Found, Cure, Command string
 }
 
-func (c *Cache) checkNode(ctx context.Context, node *redis.Client) error {
-	info := node.InfoMap(ctx)
-	if err := info.Err(); err != nil {
-		return failure(err)
-	}
-	refuse := func(found, cure string) error {
-		return problem.New(problem.Conflict, "Redis at %s could lose acknowledged reports: it has %s; %s", node.Options().Addr, found, cure)
-	}
-	if _, cluster := c.redis.(*redis.ClusterClient); !cluster && info.Item("Cluster", "cluster_enabled") == "1" {
-		return problem.New(problem.Conflict, "this Redis is a cluster; start its URL with redis+cluster:// or rediss+cluster://")
-	}
-	if info.Item("Replication", "role") == "slave" {
-		return problem.New(problem.Conflict, "Redis at %s is a replica; name its primary", node.Options().Addr)
-	}
-	if policy := info.Item("Memory", "maxmemory_policy"); policy == "" {
-		slog.Warn("could not check that Redis has maxmemory-policy noeviction: INFO does not say")
-	} else if policy != "noeviction" {
-		return refuse("maxmemory-policy "+policy, "set maxmemory-policy noeviction")
-	}
-	switch c.opts.Durability {
-	case Managed:
-		return nil
-	case Replica:
-		// Not a refusal: after a failover a primary is alone for a while, and a server must be able to start then.
-		if info.Item("Replication", "connected_slaves") == "0" {
-			slog.Warn("Redis has no replica, so reports will be refused until it has one", "addr", node.Options().Addr)
+// A Grade says what a Risk means for a server.
+type Grade int
+
+const (
+	// Unchecked is a setting that Redis hides.
+	Unchecked Grade = iota
+	// Failing makes reports fail and loses none. It can pass, as after a failover, so a server may start.
+	Failing
+	// Unsafe could lose acknowledged reports.
+	Unsafe
+)
+
+// Risks holds the node against what a server with this durability needs.
+func (n Node) Risks(durability Durability) (risks []Risk) {
+	require := func(topic, setting, found, want, harm string) {
+		cure, command := "set "+setting+" "+want, "CONFIG SET "+setting+" "+want
+		if found == "" {
+			risks = append(risks, Risk{Unchecked, topic, "its " + setting + " could not be checked", cure, command})
+		} else if found != want {
+			risks = append(risks, Risk{Unsafe, topic, "it has " + setting + " " + found + ", so " + harm, cure, command})
 		}
-		return nil
 	}
-	if info.Item("Persistence", "aof_enabled") != "1" {
-		return refuse("no append-only file", "set appendonly yes and appendfsync always, or choose --durability replica or managed")
+	if n.WrongScheme {
+		risks = append(risks, Risk{Unsafe, "role", "it is part of a cluster", "start its URL with redis+cluster:// or rediss+cluster://", ""})
 	}
-	for _, want := range [][2]string{{"appendfsync", "always"}, {"no-appendfsync-on-rewrite", "no"}} {
-		name, value := want[0], want[1]
-		config, err := node.ConfigGet(ctx, name).Result()
-		if found := config[name]; err != nil || found == "" {
-			slog.Warn("could not check that Redis has "+name+" "+value, "error", err)
-		} else if found != value {
-			return refuse(name+" "+found, "set "+name+" "+value)
+	if n.Facts["role"] == "slave" {
+		risks = append(risks, Risk{Unsafe, "role", "it is a replica", "name its primary", ""})
+	}
+	require("eviction", "maxmemory-policy", n.Facts["maxmemory_policy"], "noeviction", "it drops live calls when memory runs short")
+	switch durability {
+	case Managed:
+	case Replica:
+		if n.Facts["connected_slaves"] == "0" {
+			port := n.Facts["tcp_port"]
+			risks = append(risks, Risk{
+				Failing, "durability", "it has no replica, so with --durability replica every report is refused",
+				"make a second Redis its replica", "REPLICAOF " + strings.Replace(n.Addr, ":"+port, " "+port, 1),
+			})
+		}
+	default:
+		if n.Facts["aof_enabled"] != "1" {
+			risks = append(risks, Risk{
+				Unsafe, "durability", "it keeps no append-only file, so a restart loses acknowledged reports",
+				"set appendonly yes and appendfsync always, or choose --durability replica or managed", "CONFIG SET appendonly yes",
+			})
+		} else if n.Facts["aof_last_write_status"] == "err" {
+			risks = append(risks, Risk{Failing, "durability", "it cannot write its append-only file", "free space on its disk, and read its log", ""})
+		}
+		for _, s := range syncSettings {
+			require("durability", s.name, n.Facts[s.name], s.want, "a crash can lose acknowledged reports")
+		}
+	}
+	return risks
+}
+
+// syncSettings make Redis sync its append-only file before each reply.
+var syncSettings = []struct{ name, want string }{{"appendfsync", "always"}, {"no-appendfsync-on-rewrite", "no"}}
+
+// Check refuses, with a problem.Conflict, a Redis that could lose an acknowledged report.
+func (c *Cache) Check(ctx context.Context) error {
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		for _, risk := range node.Risks(c.opts.Durability) {
+			if risk.Grade == Unsafe {
+				return problem.New(problem.Conflict, "Redis at %s cannot be used: %s; %s", node.Addr, risk.Found, risk.Cure)
+			}
+			slog.Warn("Redis may need attention: "+risk.Found+"; "+risk.Cure, "addr", node.Addr)
 		}
 	}
 	return nil

@@ -34,8 +34,8 @@ func (c *Cache) Nodes(ctx context.Context) ([]Node, error) {
 				facts[name] = value
 			}
 		}
-		for _, name := range []string{"appendfsync", "no-appendfsync-on-rewrite"} {
-			facts[name] = client.ConfigGet(ctx, name).Val()[name]
+		for _, s := range syncSettings {
+			facts[s.name] = client.ConfigGet(ctx, s.name).Val()[s.name]
 		}
 		mu.Lock()
 		defer mu.Unlock()
