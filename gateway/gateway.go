@@ -50,6 +50,7 @@ type Gateway struct {
 	conn          *grpc.ClientConn
 	rest          *runtime.ServeMux
 	mux           *http.ServeMux
+	patterns      []string
 	health        *health.Server
 	// stopping ends open streams, which would otherwise hold up a shutdown for ever.
 	stopping context.Context
@@ -97,9 +98,9 @@ func New(opts Options) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting REST to the services: %w", err)
 	}
-	g.mux.Handle("/v1/", allowOrigins(opts.Origins, g.rest))
-	g.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	g.mux.HandleFunc("GET /readyz", g.serveReady)
+	g.Handle("/v1/", allowOrigins(opts.Origins, g.rest))
+	g.Handle("GET /healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
+	g.Handle("GET /readyz", http.HandlerFunc(g.serveReady))
 	return g, nil
 }
 
@@ -113,7 +114,13 @@ func (g *Gateway) RegisterService(desc *grpc.ServiceDesc, impl any) {
 func (g *Gateway) Conn() grpc.ClientConnInterface { return g.conn }
 
 // Handle adds an HTTP handler, which checks its own credentials.
-func (g *Gateway) Handle(pattern string, handler http.Handler) { g.mux.Handle(pattern, handler) }
+func (g *Gateway) Handle(pattern string, handler http.Handler) {
+	g.mux.Handle(pattern, handler)
+	g.patterns = append(g.patterns, pattern)
+}
+
+// Patterns lists what is served over HTTP. REST's routes, which proto/routes.yaml lists, stand as "/v1/".
+func (g *Gateway) Patterns() []string { return g.patterns }
 
 // Run serves until ctx ends, and then finishes the requests in flight.
 func (g *Gateway) Run(ctx context.Context, grpcListener, httpListener net.Listener) error {

@@ -19,7 +19,7 @@ import (
 func (g *Gateway) ServeIngest(service pb.IngestServiceServer) error {
 	pb.RegisterIngestServiceServer(g, service)
 	// The generated route would drop an unknown status in silence, and fail a whole batch for one bad report.
-	g.mux.Handle("POST /v1/reports", allowOrigins(g.opts.Origins, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	g.Handle("POST /v1/reports", allowOrigins(g.opts.Origins, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := g.report(service, r)
 		if err != nil {
 			g.writeError(w, r, err)
