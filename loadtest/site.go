@@ -78,9 +78,8 @@ func (s *site) open(ctx context.Context) error {
 		return err
 	}
 	address.Path = s.database()
-	s.stores = server.Stores{
-		PostgresURL: address.String(), ClickHouseURL: s.stack.ClickHouse.URL(),
-		RedisURL: s.stack.Redis.URL(), RedisPrefix: server.DefaultRedisPrefix,
+	if s.stores, err = server.NewStores(s.stack.Redis.URL(), address.String(), s.stack.ClickHouse.URL()); err != nil {
+		return err
 	}
 	store, err := records.Open(s.stores.PostgresURL)
 	if err != nil {

@@ -78,8 +78,9 @@ func TestTLSOnEverySideFromAConfigFile(t *testing.T) {
 		"grpc: the variable wins\nhttp: the flag wins\n",
 		strings.Replace(behindTLS(t, certificate, redis, ""), "redis:", "rediss:", 1), prefix, postgres,
 		behindTLS(t, certificate, testenv.ClickHouse(t), "secure=true")))
+	u.run(`mkdir .callfold; echo "export CALLFOLD_REDIS_URL='the file beats what dev left'" >.callfold/env`)
 
-	u.refused("callfold serve --config callfold.yaml"+freePorts, "certificate")
+	u.refused("CALLFOLD_CONFIG=callfold.yaml callfold serve"+freePorts, "certificate")
 	serving, stop := u.start("env SSL_CERT_FILE=cert.pem CALLFOLD_GRPC=127.0.0.1:0 callfold serve --config callfold.yaml --http 127.0.0.1:0", `grpc=(\S+) http=(\S+)`)
 	defer stop()
 	key := strings.TrimSpace(u.run("CALLFOLD_POSTGRES_URL='" + postgres + "' callfold keys create --tenant acme"))

@@ -96,7 +96,8 @@ func Run(ctx context.Context, args []string, term *Terminal) (status int) {
 }
 
 func run(ctx context.Context, args []string, term *Terminal) error {
-	if err := loadDevEnv(); err != nil {
+	fromDev, err := loadDevEnv()
+	if err != nil {
 		return err
 	}
 	parser, err := kong.New(new(commands),
@@ -107,7 +108,7 @@ func run(ctx context.Context, args []string, term *Terminal) error {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(term),
-		kong.Configuration(readConfig),
+		kong.Configuration(func(r io.Reader) (kong.Resolver, error) { return readConfig(r, fromDev) }),
 	)
 	if err != nil {
 		return err

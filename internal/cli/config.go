@@ -15,11 +15,17 @@ import (
 
 // A configFile gives flags their values from a YAML file whose keys are the flags' names.
 // A flag beats a variable, and a variable beats the file.
-type configFile map[string]yaml.Node
+type configFile struct {
+	values map[string]yaml.Node
+	// fromDev names the variables that only dev's env file set. This file beats them, or a server
+	// started in a folder where dev runs would take dev's stores in place of its own.
+	fromDev []string
+}
 
-func readConfig(r io.Reader) (kong.Resolver, error) {
-	var file configFile
-	err := yaml.NewDecoder(r).Decode(&file)
+func readConfig(r io.Reader, fromDev []string) (kong.Resolver, error) {
+	file := configFile{map[string]yaml.Node{}, fromDev}
+	var written map[string]yaml.Node
+	err := yaml.NewDecoder(r).Decode(&written)
 	if errors.Is(err, io.EOF) {
 		return file, nil
 	}
@@ -27,11 +33,14 @@ func readConfig(r io.Reader) (kong.Resolver, error) {
 	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok && !strings.Contains(wrong.Error(), "already defined") {
 		return nil, errors.New("the configuration must be lines of `name: value`")
 	}
-	named := configFile{}
-	for name, value := range file {
-		named[strings.ReplaceAll(name, "_", "-")] = value
+	for name, value := range written {
+		name = strings.ReplaceAll(name, "_", "-")
+		if _, twice := file.values[name]; twice {
+			return nil, fmt.Errorf("the configuration sets %q twice", name)
+		}
+		file.values[name] = value
 	}
-	return named, err
+	return file, err
 }
 
 // serveFlags lists the settings of a server.
@@ -43,9 +52,9 @@ func serveFlags(app *kong.Application) []*kong.Flag {
 // Validate refuses keys that name no setting, since a misspelled one would leave its default in force.
 func (file configFile) Validate(app *kong.Application) error {
 	var faults []error
-	for _, name := range slices.Sorted(maps.Keys(file)) {
+	for _, name := range slices.Sorted(maps.Keys(file.values)) {
 		if !slices.ContainsFunc(serveFlags(app), func(f *kong.Flag) bool { return f.Name == name }) {
-			faults = append(faults, fmt.Errorf("line %d of the configuration: there is no setting %q", file[name].Line, name))
+			faults = append(faults, fmt.Errorf("line %d of the configuration: there is no setting %q", file.values[name].Line, name))
 		}
 	}
 	return errors.Join(faults...)
@@ -53,8 +62,9 @@ func (file configFile) Validate(app *kong.Application) error {
 
 // Resolve returns the file's value for a flag as the text that the command line would hold, or nil.
 func (file configFile) Resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-	node, given := file[flag.Name]
-	if !given || node.Tag == "!!null" || slices.ContainsFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }) {
+	node, given := file.values[flag.Name]
+	setByHand := func(name string) bool { return os.Getenv(name) != "" && !slices.Contains(file.fromDev, name) }
+	if !given || node.Tag == "!!null" || slices.ContainsFunc(flag.Envs, setByHand) {
 		return nil, nil
 	}
 	if node.Kind == yaml.ScalarNode {

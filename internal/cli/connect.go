@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/callfold/callfold/internal/certs"
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
 )
@@ -34,22 +35,11 @@ type remote struct {
 }
 
 // secure returns the TLS settings, or nil for plain text.
-func (r *remote) secure() (config *tls.Config, err error) {
-	if !r.TLS && r.CA == "" && r.ClientCert == "" {
+func (r *remote) secure() (*tls.Config, error) {
+	if !r.TLS && r.CA == "" && r.ClientCert == "" && r.ClientKey == "" {
 		return nil, nil
 	}
-	config = new(tls.Config)
-	if r.ClientCert != "" {
-		certificate, err := tls.LoadX509KeyPair(r.ClientCert, r.ClientKey)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-client-cert and --tls-client-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	if r.CA != "" {
-		config.RootCAs, err = server.LoadAuthorities("--tls-ca", r.CA)
-	}
-	return config, err
+	return certs.Load(r.CA, r.ClientCert, r.ClientKey)
 }
 
 // key returns the platform key if the flags call for it, and otherwise the tenant key. Either stands in for a missing other.

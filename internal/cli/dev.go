@@ -46,7 +46,10 @@ type devSession struct {
 }
 
 func (c *devCommand) Run(ctx context.Context, term *Terminal) (err error) {
-	d := &devSession{dir: c.Dir, term: term, shown: devTenant}
+	if err := c.Settings.Check(); err != nil {
+		return err
+	}
+	d := &devSession{dir: c.Dir, term: term, shown: devTenant, config: server.Config{Settings: c.Settings}}
 	if d.stack, err = devstack.Start(ctx, devstack.Options{Dir: c.Dir, Progress: term.Err}); err != nil {
 		return err
 	}
@@ -55,10 +58,9 @@ func (c *devCommand) Run(ctx context.Context, term *Terminal) (err error) {
 	_ = os.Remove(envFile) // one left by a killed dev would say that this one is ready
 	defer os.Remove(envFile)
 
-	d.config = server.Config{Settings: c.Settings, Stores: server.Stores{
-		RedisURL: d.stack.Redis.URL(), RedisPrefix: server.DefaultRedisPrefix,
-		PostgresURL: d.stack.Postgres.URL(), ClickHouseURL: d.stack.ClickHouse.URL(),
-	}}
+	if d.config.Stores, err = server.NewStores(d.stack.Redis.URL(), d.stack.Postgres.URL(), d.stack.ClickHouse.URL()); err != nil {
+		return err
+	}
 	if d.store, err = (&database{d.config.PostgresURL}).open(ctx); err != nil {
 		return err
 	}

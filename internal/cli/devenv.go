@@ -42,14 +42,15 @@ func readEnv(path string) (map[string]string, error) {
 	return variables, err
 }
 
-func loadDevEnv() error {
+// loadDevEnv sets the variables that the environment lacks, and returns their names.
+func loadDevEnv() (loaded []string, err error) {
 	variables, err := readEnv(devEnvFile)
 	// A key set by hand says who to act as, so the file's other key must not stand in for it.
 	keyed := os.Getenv("CALLFOLD_API_KEY") != "" || os.Getenv("CALLFOLD_PLATFORM_KEY") != ""
 	for name, value := range variables {
 		if os.Getenv(name) == "" && (!keyed || !strings.HasSuffix(name, "_KEY")) {
-			err = errors.Join(err, os.Setenv(name, value))
+			loaded, err = append(loaded, name), errors.Join(err, os.Setenv(name, value))
 		}
 	}
-	return err
+	return loaded, err
 }

@@ -22,9 +22,8 @@ type setAsideCommand struct {
 }
 
 type setAsideFlags struct {
-	RedisURL    string `name:"redis-url" env:"CALLFOLD_REDIS_URL" placeholder:"URL" help:"Redis; prefer the variable, since the URL holds a password."`
-	RedisPrefix string `name:"redis-prefix" env:"CALLFOLD_REDIS_PREFIX" default:"cf:" help:"What every Redis key starts with."`
-	Tenant      string `placeholder:"NAME" help:"Only this tenant's calls."`
+	server.Redis
+	Tenant string `placeholder:"NAME" help:"Only this tenant's calls."`
 }
 
 // with passes do the calls that are set aside and match the flags and, unless it is empty, the id.

@@ -1,11 +1,8 @@
 package kafka
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/certs"
 	"github.com/callfold/callfold/internal/providers"
 )
 
@@ -61,9 +59,9 @@ func (c Config) connection() ([]kgo.Opt, error) {
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("callfold")}
 	if c.TLS || c.CAFile != "" || c.CertFile != "" || c.KeyFile != "" {
-		config, err := c.tlsConfig()
+		config, err := certs.Load(c.CAFile, c.CertFile, c.KeyFile)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--kafka-ca-file, --kafka-cert-file or --kafka-key-file: %w", err)
 		}
 		options = append(options, kgo.DialTLSConfig(config))
 	}
@@ -75,27 +73,6 @@ func (c Config) connection() ([]kgo.Opt, error) {
 		options = append(options, kgo.SASL(mechanism))
 	}
 	return options, nil
-}
-
-func (c Config) tlsConfig() (*tls.Config, error) {
-	config := new(tls.Config)
-	if c.CAFile != "" {
-		pem, err := os.ReadFile(c.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading --kafka-ca-file: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--kafka-ca-file %s holds no PEM certificate", c.CAFile)
-		}
-	}
-	if c.CertFile != "" || c.KeyFile != "" {
-		certificate, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading --kafka-cert-file and --kafka-key-file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	return config, nil
 }
 
 func (c Config) mechanism() (sasl.Mechanism, error) {

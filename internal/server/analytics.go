@@ -19,12 +19,26 @@ type AnalyticsConfig struct {
 	TenantViews      int           `env:"CALLFOLD_TENANT_VIEWS" default:"10" help:"How many of those may be materialized."`
 }
 
+// maxMemoryMiB is far above any machine's memory, and keeps the limits that derive from it from overflowing.
+const maxMemoryMiB = 1 << 30
+
+// check refuses 0, which to ClickHouse would mean no limit.
+func (c AnalyticsConfig) check() error {
+	var faults []error
+	if min(c.QueryMemoryMiB, c.RefreshMemoryMiB) < 1 || max(c.QueryMemoryMiB, c.RefreshMemoryMiB) > maxMemoryMiB {
+		faults = append(faults, errors.New("--query-memory-mib and --refresh-memory-mib must be from 1 to 2^30"))
+	}
+	if min(c.QueryTime, c.RefreshTime) < time.Second {
+		faults = append(faults, errors.New("--query-time and --refresh-time must be 1s or more"))
+	}
+	if min(c.TenantMetrics, c.TenantViews) < 0 {
+		faults = append(faults, errors.New("--tenant-metrics and --tenant-views cannot be negative"))
+	}
+	return errors.Join(faults...)
+}
+
 func (s *Server) addAnalytics(context.Context) error {
 	c := s.Config.Analytics
-	// To ClickHouse, 0 would mean no limit.
-	if min(c.QueryMemoryMiB, c.RefreshMemoryMiB) < 1 || min(c.QueryTime, c.RefreshTime) < time.Second {
-		return errors.New("--query-memory-mib and --refresh-memory-mib must be 1 or more, and --query-time and --refresh-time 1s or more")
-	}
 	s.Views.Limits = mviews.Limits{
 		QueryMemory: c.QueryMemoryMiB << 20, QueryTime: c.QueryTime, RefreshMemory: c.RefreshMemoryMiB << 20, RefreshTime: c.RefreshTime,
 	}

@@ -17,12 +17,9 @@ type BIConfig struct {
 	Queries   int           `name:"bi-queries" env:"CALLFOLD_BI_QUERIES" default:"4" help:"Queries that one login may run at once."`
 }
 
-// maxBIMemoryMiB is far above any machine's memory, and keeps the limits that derive from it from overflowing.
-const maxBIMemoryMiB = 1 << 30
-
 // Limits checks the settings. To ClickHouse, 0 would mean no limit.
 func (c BIConfig) Limits() (mviews.BILimits, error) {
-	if c.MemoryMiB < 1 || c.MemoryMiB > maxBIMemoryMiB || min(c.Threads, c.Queries) < 1 || c.Time < time.Second {
+	if c.MemoryMiB < 1 || c.MemoryMiB > maxMemoryMiB || min(c.Threads, c.Queries) < 1 || c.Time < time.Second {
 		return mviews.BILimits{}, errors.New("--bi-memory-mib must be from 1 to 2^30, --bi-threads and --bi-queries 1 or more, and --bi-time 1s or more")
 	}
 	return mviews.BILimits{Memory: c.MemoryMiB << 20, Time: c.Time, Threads: c.Threads, Queries: c.Queries}, nil

@@ -3,13 +3,8 @@ package server
 import (
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/alecthomas/kong"
-
-	"github.com/callfold/callfold/internal/call"
-	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 // Config is everything that can be set on a server. Its tags give the flags, variables and defaults.
@@ -18,15 +13,25 @@ type Config struct {
 	Settings `embed:""`
 }
 
-// DefaultRedisPrefix is the default of Stores.RedisPrefix.
-const DefaultRedisPrefix = "cf:"
+// Redis says where live calls are kept.
+type Redis struct {
+	RedisURL    string `name:"redis-url" env:"CALLFOLD_REDIS_URL" placeholder:"URL" help:"Redis, as redis://:PASSWORD@HOST:6379."`
+	RedisPrefix string `name:"redis-prefix" env:"CALLFOLD_REDIS_PREFIX" default:"cf:" help:"What every Redis key starts with."`
+}
 
 // Stores says where the three stores are. The URLs hold passwords, so prefer variables to flags.
 type Stores struct {
-	RedisURL      string `name:"redis-url" env:"CALLFOLD_REDIS_URL" placeholder:"URL" help:"Redis, as redis://:PASSWORD@HOST:6379."`
-	RedisPrefix   string `name:"redis-prefix" env:"CALLFOLD_REDIS_PREFIX" default:"cf:" help:"What every Redis key starts with."`
+	Redis         `embed:""`
 	PostgresURL   string `name:"postgres-url" env:"CALLFOLD_POSTGRES_URL" placeholder:"URL" help:"PostgreSQL, as postgres://USER:PASSWORD@HOST/DATABASE."`
 	ClickHouseURL string `name:"clickhouse-url" env:"CALLFOLD_CLICKHOUSE_URL" placeholder:"URL" help:"ClickHouse, as clickhouse://USER:PASSWORD@HOST:9000/DATABASE."`
+}
+
+// NewStores returns the stores at these URLs, with the prefix that a command would use.
+func NewStores(redisURL, postgresURL, clickHouseURL string) (Stores, error) {
+	var s Stores
+	err := kong.ApplyDefaults(&s)
+	s.RedisURL, s.PostgresURL, s.ClickHouseURL = redisURL, postgresURL, clickHouseURL
+	return s, err
 }
 
 // Settings is the part of Config that `dev` takes too.
@@ -42,20 +47,13 @@ type Settings struct {
 	Retention  RetentionConfig  `embed:"" group:"Retention"`
 }
 
-// WritePolicy says when calls are written to PostgreSQL.
-type WritePolicy struct {
-	FlushInterval       time.Duration `env:"CALLFOLD_FLUSH_INTERVAL" default:"200ms" help:"Time between writes of the calls that are due."`
-	Settle              time.Duration `env:"CALLFOLD_SETTLE" default:"30s" help:"How long a call that hung up waits for its outcome."`
-	Debounce            time.Duration `env:"CALLFOLD_DEBOUNCE" default:"5s" help:"How long late reports to an ended call are gathered."`
-	CheckpointAfter     time.Duration `env:"CALLFOLD_CHECKPOINT_AFTER" default:"2m" help:"Time from the answer to a call's first checkpoint."`
-	CheckpointEvery     time.Duration `env:"CALLFOLD_CHECKPOINT_EVERY" default:"5m" help:"Time between later checkpoints of a call that has changed."`
-	CheckpointOn        []string      `env:"CALLFOLD_CHECKPOINT_ON" placeholder:"STATUS" help:"Statuses that are written as soon as they are reported."`
-	TimeoutQueued       time.Duration `env:"CALLFOLD_TIMEOUT_QUEUED" default:"72h" help:"Silence after which a queued call is lost."`
-	TimeoutRinging      time.Duration `env:"CALLFOLD_TIMEOUT_RINGING" default:"10m" help:"Silence after which a dialing or ringing call is lost."`
-	TimeoutInProgress   time.Duration `env:"CALLFOLD_TIMEOUT_IN_PROGRESS" default:"4h" help:"Silence after which an answered call is lost."`
-	TimeoutTranscribing time.Duration `env:"CALLFOLD_TIMEOUT_TRANSCRIBING" default:"30m" help:"Silence after which a call that hung up stops waiting for its outcome."`
-	Marker              time.Duration `env:"CALLFOLD_MARKER" default:"5m" help:"How long Redis remembers a finished call, so that a straggler does not show it as live."`
-	Writers             int           `env:"CALLFOLD_WRITERS" default:"2" help:"Transactions that one process writes at once, from 1 to 16."`
+// Check names every fault in the settings. It reads the files that they name, and reaches no store.
+func (s *Settings) Check() error {
+	_, tlsErr := s.loadTLS()
+	_, policyErr := s.Writes.Policy()
+	_, biErr := s.BI.Limits()
+	return errors.Join(s.Network.check(), tlsErr, policyErr, s.Resilience.check(), s.Analytics.check(), biErr,
+		s.Kafka.check(), s.Upkeep.check(), s.Retention.check())
 }
 
 // DefaultConfig returns the defaults, with whatever the environment sets.
@@ -63,46 +61,6 @@ func DefaultConfig() (Config, error) {
 	var c Config
 	err := kong.ApplyDefaults(&c)
 	return c, err
-}
-
-// Policy checks the settings and returns them as the fold takes them.
-func (w *WritePolicy) Policy() (call.Policy, error) {
-	p := call.Policy{
-		Settle: w.Settle, Debounce: w.Debounce, CheckpointAfter: w.CheckpointAfter, CheckpointEvery: w.CheckpointEvery,
-		Timeouts: call.Timeouts{Queued: w.TimeoutQueued, Ringing: w.TimeoutRinging, InProgress: w.TimeoutInProgress, Transcribing: w.TimeoutTranscribing},
-	}
-	var faults []error
-	for _, name := range w.CheckpointOn {
-		status := pb.Status(pb.Status_value[strings.ToUpper(name)])
-		if p.CheckpointOn = append(p.CheckpointOn, status); status == 0 || call.Final(status) {
-			faults = append(faults, fmt.Errorf("--checkpoint-on takes QUEUED, DIALING, RINGING, IN_PROGRESS or TRANSCRIBING, not %q", name))
-		}
-	}
-	for _, timer := range w.Timers() {
-		if *timer.Value < time.Millisecond || *timer.Value > 365*24*time.Hour {
-			faults = append(faults, fmt.Errorf("--%s must be from 1ms to a year", timer.Flag))
-		}
-	}
-	if w.Writers < 1 || w.Writers > call.Shards {
-		faults = append(faults, fmt.Errorf("--writers must be from 1 to %d", call.Shards))
-	}
-	return p, errors.Join(faults...)
-}
-
-// A Timer is one duration of the write policy.
-type Timer struct {
-	Flag  string
-	Value *time.Duration
-}
-
-// Timers lists them all, for checking them or scaling them alike.
-func (w *WritePolicy) Timers() []Timer {
-	return []Timer{
-		{"flush-interval", &w.FlushInterval}, {"settle", &w.Settle}, {"debounce", &w.Debounce},
-		{"checkpoint-after", &w.CheckpointAfter}, {"checkpoint-every", &w.CheckpointEvery},
-		{"timeout-queued", &w.TimeoutQueued}, {"timeout-ringing", &w.TimeoutRinging},
-		{"timeout-in-progress", &w.TimeoutInProgress}, {"timeout-transcribing", &w.TimeoutTranscribing}, {"marker", &w.Marker},
-	}
 }
 
 func (s *Stores) check() error {

@@ -12,6 +12,14 @@ type KafkaConfig struct {
 	kafka.Config `embed:"" prefix:"kafka-" envprefix:"CALLFOLD_KAFKA_"`
 }
 
+// check makes a source and drops it, since a source connects only when it is run.
+func (c KafkaConfig) check() (err error) {
+	if c.Enabled() {
+		_, err = kafka.New(c.Config, nil, slog.Default())
+	}
+	return err
+}
+
 func (s *Server) addKafka(context.Context) error {
 	if !s.Config.Kafka.Enabled() {
 		return nil

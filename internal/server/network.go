@@ -3,13 +3,13 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"syscall"
+
+	"github.com/callfold/callfold/internal/certs"
 )
 
 // Network says where and how the server listens.
@@ -24,48 +24,38 @@ type Network struct {
 	CORSOrigins []string `name:"cors-origins" env:"CALLFOLD_CORS_ORIGINS" placeholder:"ORIGIN" help:"Sites whose pages may call the REST API, such as https://app.example.com."`
 }
 
-// secure checks the settings, and returns those of TLS, or nil for plain text.
-func (n *Network) secure() (*tls.Config, error) {
+func (n *Network) check() error {
 	var faults []error
 	for _, origin := range n.CORSOrigins {
 		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host {
 			faults = append(faults, fmt.Errorf("--cors-origins takes a scheme and a host, such as https://app.example.com, not %q", origin))
 		}
 	}
-	config, err := n.loadTLS()
-	return config, errors.Join(append(faults, err)...)
+	return errors.Join(faults...)
 }
 
+// loadTLS returns the settings of both listeners, or nil for plain text.
 func (n *Network) loadTLS() (*tls.Config, error) {
-	if n.TLSCert == "" && n.TLSKey == "" && n.TLSClientCA == "" {
+	switch {
+	case n.TLSCert == "" && n.TLSKey == "" && n.TLSClientCA == "":
 		return nil, nil
+	case n.TLSCert == "" || n.TLSKey == "":
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	certificate, err := tls.LoadX509KeyPair(n.TLSCert, n.TLSKey)
+	config, err := certs.Load(n.TLSClientCA, n.TLSCert, n.TLSKey)
 	if err != nil {
-		return nil, fmt.Errorf("TLS needs --tls-cert and --tls-key: %w", err)
+		return nil, fmt.Errorf("--tls-cert, --tls-key or --tls-client-ca: %w", err)
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}}
-	if n.TLSClientCA != "" {
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-		config.ClientCAs, err = LoadAuthorities("--tls-client-ca", n.TLSClientCA)
+	if config.RootCAs != nil {
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, config.RootCAs
 	}
-	return config, err
-}
-
-// LoadAuthorities reads the PEM certificates in the file that a flag names.
-func LoadAuthorities(flag, file string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%s: %s holds no PEM certificate", flag, file)
-	}
-	return pool, nil
+	return config, nil
 }
 
 func (s *Server) listen(ctx context.Context) (err error) {
+	if s.tls, err = s.Config.loadTLS(); err != nil {
+		return err
+	}
 	if s.grpc, err = s.listenOn(ctx, "--grpc", s.Config.GRPC, s.tls != nil); err != nil {
 		return err
 	}
@@ -82,7 +72,11 @@ func (s *Server) listenOn(ctx context.Context, flag, addr string, encrypted bool
 	}
 	s.closers = append(s.closers, listener.Close)
 	if !encrypted && !s.Config.Plaintext && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		return nil, fmt.Errorf("%s %s would be plain text beyond this machine; use 127.0.0.1, set --tls-cert and --tls-key, or ask for --plaintext", flag, addr)
+		cure := "use 127.0.0.1, set --tls-cert and --tls-key, or ask for --plaintext"
+		if flag == "--private" { // it has no TLS
+			cure = "use 127.0.0.1, or ask for --plaintext"
+		}
+		return nil, fmt.Errorf("%s %s would be plain text beyond this machine; %s", flag, addr, cure)
 	}
 	return listener, nil
 }

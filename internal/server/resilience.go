@@ -16,11 +16,15 @@ type ResilienceConfig struct {
 	TenantLiveCalls int                   `env:"CALLFOLD_TENANT_LIVE_CALLS" default:"2000000" help:"Calls without an outcome that one tenant may have; 0 is no limit."`
 }
 
-func (s *Server) addResilience(context.Context) error {
-	c := s.Config.Resilience
+func (c ResilienceConfig) check() error {
 	if c.TenantRate < 0 || c.TenantLiveCalls < 0 {
 		return errors.New("--tenant-rate and --tenant-live-calls cannot be negative; 0 is no limit")
 	}
+	return nil
+}
+
+func (s *Server) addResilience(context.Context) error {
+	c := s.Config.Resilience
 	limiter := ingest.NewLimiter(s.Ingest.Sink, s.Cache, ingest.Limits{Rate: c.TenantRate, LiveCalls: c.TenantLiveCalls}, time.Now)
 	s.Ingest.Sink = limiter
 	s.jobs = append(s.jobs, limiter.Run)

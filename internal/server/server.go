@@ -48,6 +48,9 @@ const appendsInFlight = 2
 
 // New checks the configuration, takes the ports, checks Redis and migrates PostgreSQL. ClickHouse may be down.
 func New(ctx context.Context, config Config) (_ *Server, err error) {
+	if err := errors.Join(config.Stores.check(), config.Check()); err != nil {
+		return nil, err
+	}
 	s := &Server{Config: config}
 	defer func() {
 		if err != nil {
@@ -68,11 +71,9 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 func (s *Server) openStores(context.Context) error {
 	c := &s.Config
 	policy, err := c.Writes.Policy()
-	secure, networkErr := c.secure()
-	if err := errors.Join(c.check(), networkErr, err); err != nil {
+	if err != nil {
 		return err
 	}
-	s.tls = secure
 	if s.Cache, err = statecache.Open(statecache.Options{
 		URL: c.RedisURL, Prefix: c.RedisPrefix, Durability: c.Resilience.Durability, Policy: policy, Marker: c.Writes.Marker,
 	}); err != nil {

@@ -111,8 +111,13 @@ func TestABadConfigurationNamesEveryFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.RedisURL, c.Writes.Settle, c.Writes.CheckpointOn = "", 0, []string{"DONE"}
+	c.CORSOrigins, c.TLSKey, c.Kafka.Topics = []string{"*"}, "key.pem", []string{"calls"}
+	c.Resilience.TenantRate, c.Analytics.QueryTime, c.BI.Threads, c.Upkeep.ReconcileDays, c.Retention.KeepCallsDays = -1, 0, 0, 0, -1
 	_, err = server.New(t.Context(), c)
-	for _, want := range []string{"CALLFOLD_REDIS_URL", "--settle", `"DONE"`} {
+	for _, want := range []string{
+		"CALLFOLD_REDIS_URL", "--settle", `"DONE"`, "--cors-origins", "--tls-cert", "--kafka-brokers",
+		"--tenant-rate", "--query-time", "--bi-threads", "--reconcile-days", "--keep-calls-days",
+	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v does not name %s", err, want)
 		}

@@ -17,8 +17,7 @@ type UpkeepConfig struct {
 // maxDays keeps a number of days within what a time.Duration holds.
 const maxDays = 36_500
 
-func (s *Server) addUpkeep(context.Context) error {
-	c := s.Config.Upkeep
+func (c UpkeepConfig) check() error {
 	switch {
 	case c.ReconcileEvery == 0:
 		return nil
@@ -26,6 +25,14 @@ func (s *Server) addUpkeep(context.Context) error {
 		return errors.New("--reconcile-every must be 0, which turns it off, or at least 1ms")
 	case c.ReconcileDays < 1 || c.ReconcileDays > maxDays:
 		return errors.New("--reconcile-days must be from 1 to 36500")
+	}
+	return nil
+}
+
+func (s *Server) addUpkeep(context.Context) error {
+	c := s.Config.Upkeep
+	if c.ReconcileEvery == 0 {
+		return nil
 	}
 	s.jobs = append(s.jobs, func(ctx context.Context) error {
 		return upkeep.New(s.Store, s.Views).KeepReconciling(ctx, c.ReconcileDays, c.ReconcileEvery)
