@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,7 +79,10 @@ func (s *Source) readAsterisk(l *lines, m *mapper) error {
 	}
 	t := &csvTable{lines: l, header: make([]string, cdrFixed)}
 	first := slices.IndexFunc(head, func(line string) bool {
-		i := slices.IndexFunc([]byte(separators), func(separator byte) bool { return len(splitLine(line, separator)) >= cdrFixed })
+		i := slices.IndexFunc([]byte(separators), func(separator byte) bool {
+			cells := splitLine(line, separator)
+			return len(cells) >= cdrFixed && cells[cdrStart] != "" // a spreadsheet pads a title with empty cells
+		})
 		t.separator = separators[max(i, 0)]
 		return i >= 0
 	})
@@ -143,6 +147,9 @@ func ids(cells []string) (unique, linked string) {
 	return unique, linked
 }
 
+// rewrittenID matches an id such as 1706368044.10 once it has been through a spreadsheet as a number.
+var rewrittenID = regexp.MustCompile(`^[12]([.,]\d+E\+09|\d{9},\d+|([.,]\d{3}){3}[.,]\d+)$`)
+
 // createdAt reads the Unix time in a channel's id, such as pbx-1706368044.7. It is zero if there is none.
 func createdAt(id string) time.Time {
 	seconds, _, ok := strings.Cut(id[strings.LastIndexByte(id, '-')+1:], ".")
@@ -184,6 +191,12 @@ func (a *asteriskReader) times(cells []string, id string) (times [3]time.Time, e
 var cdrOutcomes = []pb.Status{pb.Status_FAILED, pb.Status_CANCELED, pb.Status_BUSY, pb.Status_NO_ANSWER, pb.Status_COMPLETED}
 
 func (a *asteriskReader) add(r row) error {
+	if i := slices.IndexFunc(r.cells[cdrFixed:], rewrittenID.MatchString); i >= 0 {
+		return doubtf("the id %.64q has been rewritten by a spreadsheet, which can merge calls; import the file that Asterisk wrote", r.cells[cdrFixed+i])
+	}
+	if err := cmp.Or(checkDigits(r.cells[cdrSource]), checkDigits(r.cells[cdrDestination])); err != nil {
+		return err
+	}
 	unique, linked := ids(r.cells)
 	id := cmp.Or(linked, unique, r.cells[cdrChannel]+"@"+r.cells[cdrStart])
 	times, err := a.times(r.cells, id)
@@ -226,7 +239,7 @@ func (a *asteriskReader) add(r row) error {
 		rank = 2
 	}
 	if rank > c.rank {
-		c.rank, c.fields.From, c.fields.To = rank, r.cells[cdrSource], r.cells[cdrDestination]
+		c.rank, c.fields.From, c.fields.To = rank, phoneAsText(r.cells[cdrSource]), phoneAsText(r.cells[cdrDestination])
 		c.fields.Labels = map[string]string{"accountcode": r.cells[cdrAccount], "context": r.cells[cdrContext]}
 	}
 	return nil

@@ -26,17 +26,27 @@ const (
 
 // An item is one call of a batch.
 type item struct {
-	key              call.Key
-	fields, timeline []call.Report
+	key    call.Key
+	fields []call.Report
+	// timeline is a log of its statuses.
+	timeline []byte
 	// over is set if the source says that the call is over, whether or not its timeline has an outcome.
 	over bool
 	// last is the latest time that the source gives.
 	last time.Time
 }
 
-// fold folds some of the call's reports. A call that was erased where it came from stays so here.
-func (it *item) fold(reports []call.Report) *call.Record {
-	r, _ := call.Fold(it.key, nil, call.LogOf(reports...))
+// fold folds the call's fields into a log of its statuses. A call that was erased where it came from stays so here.
+func (it *item) fold(timeline []byte) *call.Record {
+	data := append(make([]byte, 0, 1024), timeline...)
+	for i := range it.fields {
+		data = it.fields[i].AppendEntry(data)
+	}
+	log, err := call.ReadLog(string(data))
+	if err != nil {
+		panic("importer: an accepted report does not read back")
+	}
+	r, _ := call.Fold(it.key, nil, log)
 	for i := range it.fields {
 		for _, number := range [...]string{it.fields[i].Msg.From, it.fields[i].Msg.To} {
 			if call.IsPseudonym(number) {
@@ -49,7 +59,7 @@ func (it *item) fold(reports []call.Report) *call.Record {
 
 // record returns the call as the source alone has it, or nil if it may still be going on.
 func (it *item) record(now time.Time) *call.Record {
-	r := it.fold(slices.Concat(it.fields, it.timeline))
+	r := it.fold(it.timeline)
 	if !call.Final(r.Status()) {
 		if !it.over && now.Sub(it.last) < abandonedAfter {
 			return nil
@@ -87,7 +97,7 @@ func (it *item) merge(own, stored *call.Record) *call.Record {
 			r.Msg.TalkSeconds = nil
 		}
 	}
-	if next, _ = call.Fold(it.key, stored, &call.Log{State: *it.fold(it.fields).State}); proto.Equal(next.Call(), was) {
+	if next, _ = call.Fold(it.key, stored, &call.Log{State: *it.fold(nil).State}); proto.Equal(next.Call(), was) {
 		return nil
 	}
 	return next
@@ -103,23 +113,19 @@ type batch struct {
 	sum uint64
 }
 
-func (b *batch) add(d *draft, fields, timeline []call.Report) {
+func (b *batch) add(d *draft, fields []call.Report, timeline []byte) {
 	key := fields[0].Key
 	it := b.index[key]
 	if it == nil {
 		it = &item{key: key, fields: fields, timeline: timeline}
 		b.items = append(b.items, it)
-		put(&b.index, key, it)
+		b.index[key] = it
 	} else {
 		it.fields, it.timeline = append(it.fields, fields...), append(it.timeline, timeline...)
 		b.bytes += 1 << 10 // so that one call's many rows fill a batch too
 	}
 	it.over = it.over || call.Final(d.status)
-	for _, t := range []time.Time{d.last(), d.updated} {
-		if t.After(it.last) {
-			it.last = t
-		}
-	}
+	it.last = latest(it.last, d.last(), d.updated)
 	for _, r := range fields {
 		b.bytes += r.Msg.SizeVT()
 	}
@@ -129,14 +135,16 @@ func (b *batch) add(d *draft, fields, timeline []call.Report) {
 // batches reads up to limit rows, or all if that is 0. It passes bad ones to onBad, and the rest in batches to emit.
 func (s *Source) batches(ctx context.Context, now time.Time, limit int, onBad func(*BadRow), emit func(*batch) error) error {
 	var open [lanes]*batch
+	a := acceptor{now: now}
 	for rows := 0; limit == 0 || rows < limit; rows++ {
 		d, err := s.next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		var fields, timeline []call.Report
+		var fields []call.Report
+		var timeline []byte
 		if err == nil {
-			if fields, timeline, err = d.reports(cmp.Or(s.opts.Tenant, d.tenant, DefaultTenant), now); err != nil {
+			if fields, timeline, err = a.reports(d, cmp.Or(s.opts.Tenant, d.tenant, DefaultTenant)); err != nil {
 				err = fault(s.unit, d.line, err)
 			}
 		}
@@ -148,7 +156,7 @@ func (s *Source) batches(ctx context.Context, now time.Time, limit int, onBad fu
 		}
 		lane := fields[0].Key.Shard() % lanes
 		if open[lane] == nil {
-			open[lane] = &batch{lane: lane}
+			open[lane] = &batch{lane: lane, index: make(map[call.Key]*item, batchCalls)}
 		}
 		b := open[lane]
 		if b.add(d, fields, timeline); len(b.items) >= batchCalls || b.bytes >= batchBytes {

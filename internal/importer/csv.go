@@ -22,6 +22,8 @@ type csvTable struct {
 	header    []string
 	// crlf is set if lines end so. A CRLF within a cell is then the file's doing, not the text's.
 	crlf bool
+	// padded is set if a space follows each separator.
+	padded bool
 }
 
 // openCSV finds the header and its separator: the line and separator that name the most fields.
@@ -43,6 +45,7 @@ func openCSV(l *lines, m *mapper) (*csvTable, error) {
 	}
 	l.unread(head[at+1:])
 	t.crlf = strings.HasSuffix(head[at], "\r")
+	t.padded = len(t.header) > 1 && strings.HasPrefix(t.header[1], " ")
 	for i := range t.header {
 		t.header[i] = strings.TrimSpace(t.header[i])
 	}
@@ -153,7 +156,9 @@ func (t *csvTable) split(line string, more func() (string, error)) (cells []stri
 		if cells = append(cells, cell); line == "" {
 			return cells, nil
 		}
-		line = line[1:]
+		if line = line[1:]; t.padded {
+			line = strings.TrimPrefix(line, " ")
+		}
 	}
 }
 

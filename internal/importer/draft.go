@@ -28,8 +28,15 @@ type draft struct {
 	created, started, ended, updated, at time.Time
 }
 
-// reports returns the call as live reports would have told it: those that carry its fields, and those that carry its timeline.
-func (d *draft) reports(tenant string, now time.Time) (fields, timeline []call.Report, err error) {
+// An acceptor turns drafts into reports.
+type acceptor struct {
+	now time.Time
+	// step is used again for each status of each call, since a message is large and a step needs two of its fields.
+	step pb.Report
+}
+
+// reports returns the call as live reports would have told it: those that carry its fields, and a log of its timeline.
+func (a *acceptor) reports(d *draft, tenant string) (fields []call.Report, timeline []byte, err error) {
 	if d.status == 0 && d.at.IsZero() {
 		return nil, nil, errors.New("has no status")
 	}
@@ -44,9 +51,9 @@ func (d *draft) reports(tenant string, now time.Time) (fields, timeline []call.R
 			fieldsAt = d.updated
 		}
 	}
-	accept := func(list []call.Report, m *pb.Report, at time.Time) []call.Report {
+	accept := func(m *pb.Report, at time.Time) call.Report {
 		m.CallId, m.Attempt, m.At = d.fields.CallId, d.fields.Attempt, timestamppb.New(at)
-		r, rejection := call.Accept(tenant, m, now)
+		r, rejection := call.Accept(tenant, m, a.now)
 		switch {
 		case rejection == nil || err != nil:
 		case rejection.Field == "at":
@@ -54,27 +61,33 @@ func (d *draft) reports(tenant string, now time.Time) (fields, timeline []call.R
 		default:
 			err = fmt.Errorf("%s %s", rejection.Field, rejection.Message)
 		}
-		return append(list, r)
+		return r
 	}
 	for _, part := range split(d.fields) {
-		fields = accept(fields, part, fieldsAt)
+		fields = append(fields, accept(part, fieldsAt))
 	}
 	// An export has a total whenever the parts have a sum.
 	fields[0].MixedCosts = d.exact && d.fields.Cost == ""
-	timeline = make([]call.Report, 0, 4)
+	timeline = make([]byte, 0, 96)
 	d.reached[pb.Status_STATUS_UNSPECIFIED] = d.created
 	for status, at := range d.reached[:pb.Status_LOST] {
 		if !at.IsZero() {
-			timeline = accept(timeline, &pb.Report{Status: pb.Status(status)}, at)
+			a.step.Status = pb.Status(status)
+			step := accept(&a.step, at)
+			timeline = step.AppendEntry(timeline)
 		}
 	}
 	return fields, timeline, err
 }
 
 // last is the latest time at which something happened on the call.
-func (d *draft) last() (last time.Time) {
-	for _, t := range append(d.reached[:], d.created, d.started, d.ended, d.at) {
-		if t.After(last) {
+func (d *draft) last() time.Time {
+	return latest(latest(d.reached[:]...), d.created, d.started, d.ended, d.at)
+}
+
+func latest(times ...time.Time) (last time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && t.After(last) {
 			last = t
 		}
 	}

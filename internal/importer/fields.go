@@ -24,6 +24,8 @@ type kind int
 
 const (
 	kindText kind = iota
+	// kindDigits is text that a spreadsheet may have taken for a number, such as an id or a phone number.
+	kindDigits
 	kindProse
 	kindWord
 	kindTime
@@ -54,7 +56,7 @@ var aliases = map[string]string{
 }
 
 var fields = append([]field{
-	{"call_id", kindText, func(_ *mapper, d *draft, cell string) error { d.fields.CallId = cell; return nil }},
+	{"call_id", kindDigits, func(_ *mapper, d *draft, cell string) error { d.fields.CallId = cell; return nil }},
 	{"tenant", kindText, func(_ *mapper, d *draft, cell string) error { d.tenant = cell; return nil }},
 	{"attempt", kindNumber, func(m *mapper, d *draft, cell string) error {
 		n, err := m.numbers.float(cell)
@@ -102,7 +104,10 @@ func textFields() (list []field) {
 	for _, f := range call.TextFields {
 		descriptor := (*pb.Report)(nil).ProtoReflect().Descriptor().Fields().ByName(protoreflect.Name(f.Name))
 		kind := kindText
-		if f.Name == "summary" || f.Name == "transcript" {
+		switch f.Name {
+		case "from", "to", "provider_call_id", "parent_call_id":
+			kind = kindDigits
+		case "summary", "transcript":
 			kind = kindProse
 		}
 		list = append(list, field{f.Name, kind, func(_ *mapper, d *draft, cell string) error {
@@ -185,8 +190,8 @@ func structure(name string) field {
 
 func setTimeline(m *mapper, d *draft, cell string) error {
 	var steps []struct {
-		Status string    `json:"status"`
-		At     time.Time `json:"at"`
+		Status string `json:"status"`
+		At     string `json:"at"`
 	}
 	if err := json.Unmarshal([]byte(cell), &steps); err != nil {
 		return errors.New(`is not a list such as [{"status":"RINGING","at":"2026-04-03T09:30:00Z"}]`)
@@ -197,7 +202,9 @@ func setTimeline(m *mapper, d *draft, cell string) error {
 		if err != nil {
 			return err
 		}
-		d.reached[status] = step.At
+		if d.reached[status], err = m.times.parse(step.At); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -167,7 +167,7 @@ func (m *mapper) bind(columns []string) error {
 		return fmt.Errorf("no column holds the call's id; name one with --map call_id=COLUMN, or pass --format asterisk for a Master.csv. The columns are %s", m.listColumns())
 	case !bound["status"]:
 		return fmt.Errorf("no column holds the call's status; name one with --map status=COLUMN, or give all calls one with --set status=COMPLETED. The columns are %s", m.listColumns())
-	case !slices.ContainsFunc(m.bindings, func(b binding) bool { return b.kind == kindTime }):
+	case !slices.ContainsFunc(m.bindings, func(b binding) bool { return b.kind == kindTime }) && !m.exported:
 		return fmt.Errorf("no column holds the call's time; name one with --map started_at=COLUMN. The columns are %s", m.listColumns())
 	}
 	return nil
@@ -254,12 +254,22 @@ func (m *mapper) draft(r row) (*draft, error) {
 		if cell == "" {
 			continue
 		}
-		if m.typed && b.kind == kindText && m.opts.Encoding == "" && !utf8.ValidString(cell) {
+		if m.typed && b.kind < kindProse && m.opts.Encoding == "" && !utf8.ValidString(cell) {
 			return nil, doubtf("%s: %.64q is not UTF-8; name the file's encoding, such as --encoding windows-1252, or pass --encoding utf-8 to replace the bad bytes", b.name, cell)
 		}
-		if err := b.set(m, d, cell); err != nil {
+		var err error
+		if m.typed && b.kind == kindDigits {
+			err = checkDigits(cell)
+		}
+		if err == nil {
+			err = b.set(m, d, cell)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", b.name, err)
 		}
+	}
+	if !m.exported {
+		d.fields.From, d.fields.To = phoneAsText(d.fields.From), phoneAsText(d.fields.To)
 	}
 	// One tenant must never be given another's calls by an oversight.
 	if m.tenant = cmp.Or(m.tenant, d.tenant); m.opts.Tenant != "" && d.tenant != "" && d.tenant != m.tenant {

@@ -28,6 +28,24 @@ var (
 	currencySigns = map[string]string{"€": "EUR", "£": "GBP", "₹": "INR", "$": ""}
 )
 
+var roundedSyntax = regexp.MustCompile(`^\d([.,]\d+)?E\+\d\d$`)
+
+// checkDigits refuses an id or a phone number that has lost digits, since it could name another call or person.
+func checkDigits(cell string) error {
+	if strings.Contains(cell, "E+") && roundedSyntax.MatchString(cell) {
+		return fmt.Errorf("%.64q has been rounded by a spreadsheet; use the original file, or open its column as text", cell)
+	}
+	return nil
+}
+
+// phoneAsText drops the fraction that a data frame gives a column of digits. Erasing and searching would take it for a further digit.
+func phoneAsText(cell string) string {
+	if digits, ok := strings.CutSuffix(cell, ".0"); ok && allDigits(digits) {
+		return digits
+	}
+	return cell
+}
+
 // markOf returns the decimal mark that a number's own digits prove, or 0.
 func markOf(digits string) byte {
 	last := strings.LastIndexAny(digits, ".,")
@@ -52,9 +70,15 @@ func (n *notation) learn(text string) {
 	n.point, n.comma = n.point || mark == '.', n.comma || mark == ','
 }
 
+func allDigits(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
+}
+
 // decimal returns a number with a point for its mark and nothing between its thousands.
 func (n *notation) decimal(text string) (string, error) {
-	if strings.Trim(text, "0123456789") == "" && text != "" {
+	// The fast way, for whole numbers and for what programs write.
+	if whole, fraction, found := strings.Cut(text, "."); allDigits(whole) &&
+		(!found || allDigits(fraction) && n.mark != ',' && len(fraction) != 3) {
 		return text, nil
 	}
 	digits, sign := strings.TrimPrefix(unspaced.Replace(text), "+"), ""
@@ -118,9 +142,9 @@ var durationUnits = strings.NewReplacer(" ", "", "seconds", "s", "second", "s", 
 
 // seconds reads a count of some unit, a clock's reading such as 1:05 or 0:01:05, or a duration such as 1m 5s.
 func (n *notation) seconds(text string, unit time.Duration) (float64, error) {
-	if parts := strings.Split(text, ":"); len(parts) == 2 || len(parts) == 3 {
+	if colons := strings.Count(text, ":"); colons == 1 || colons == 2 {
 		total := 0.0
-		for _, part := range parts {
+		for part := range strings.SplitSeq(text, ":") {
 			if part = strings.Replace(part, ",", ".", 1); !numberSyntax.MatchString(part) {
 				return 0, fmt.Errorf("%.64q is not a duration", text)
 			}

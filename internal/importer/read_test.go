@@ -38,6 +38,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"names, offsets and clocks":     header + `a,completed,"Fri, 03 Apr 2026 15:00:00 +0530",21:05.5,.125` + "\nb,no-answer,April 13th 2026 6:00pm -04:00,n/a,\n",
 		"counts, and CR line ends":      strings.ReplaceAll(header+"a,completed,1775208600000,21m 5.5s,1.25e-1\nb,noanswer,46125.916666667,0,\n", "\n", "\r"),
 		"date and time apart":           "id\tdate\ttime\tstate\tduration_ms\tprice\na\t2026/04/03\t09:30:00\tended\t1265500\t0.125\nb\t2026/04/13\t22:00\tunanswered\t\t\n",
+		"an export, padded and with other times": "call_id, status, talk_seconds, cost, labels, timeline\n" +
+			`a, COMPLETED, 1265.5, 0.125, ,"[{""status"":""DIALING"",""at"":""2026-04-03 09:30:00+0000""},{""status"":""COMPLETED"",""at"":""2026-04-03 10:00""}]"` + "\n" +
+			`b, NO_ANSWER, , , ,"[{""status"":""NO_ANSWER"",""at"":""2026-04-13T22:00:00Z""}]"`,
 		"JSON Lines": `{"callId":"a","status":"completed","startedAt":1775208600,"duration":1265.5,"cost":0.125}` + "\n\n" +
 			`{"callId":"b","status":"no_answer","startedAt":"2026-04-13 22:00:00+00","cost":null}`,
 		"a JSON array": `[{"id":"a","status":"completed","ended_at":"2026-04-03T09:51:05.5Z","duration":"1265.5","cost":"0.125"},
@@ -82,9 +85,17 @@ c,unheard of,1775208602,
 d,busy,31/02/2026 10:00Z,
 e,busy
 f,busy,1775208603,5" disk
+1.23457E+15,busy,1775208604,
 `, importer.Options{})
-	if want := "line 2\nline 5\nline 6\nline 7\nb BUSY 2026-04-03 09:30:01 0\nf BUSY 2026-04-03 09:30:03 0"; got != want {
+	if want := "line 2\nline 5\nline 6\nline 7\nline 9\nb BUSY 2026-04-03 09:30:01 0\nf BUSY 2026-04-03 09:30:03 0"; got != want {
 		t.Error(got)
+	}
+}
+
+func TestAPhoneNumberLosesTheFractionThatADataFrameGaveIt(t *testing.T) {
+	source := must(importer.OpenFile("calls.csv", strings.NewReader("id,status,at,to\n1.0,busy,1775208600,14155550111.0"), importer.Options{}))(t)
+	if calls, _, err := source.Preview(t.Context(), 0, nil); err != nil || calls[0].To != "14155550111" || calls[0].CallId != "1.0" {
+		t.Error(calls, err)
 	}
 }
 
@@ -97,7 +108,12 @@ func TestAsteriskRowsOfOneLinkedIDAreOneCall(t *testing.T) {
 	file := cdr("", "15:00:05", 0, "NO ANSWER", "1775208600.2", first) + cdr(answer, "15:00:20", 15, "NO ANSWER", second, second) +
 		cdr(answer, "15:00:45", 40, "ANSWERED", first, first) + cdr(answer, "15:00:20", 0, "ANSWERED", second, second)
 	// The ids hold Unix times, which show that these clocks are five and a half hours ahead.
-	if got := read(t, file, importer.Options{Format: "asterisk"}); got != first+" COMPLETED 2026-04-03 09:30:00 40\n"+second+" NO_ANSWER 2026-04-03 09:30:00 0" {
+	for _, title := range []string{"", "April" + strings.Repeat(",", 20) + "\n"} {
+		if got := read(t, title+file, importer.Options{Format: "asterisk"}); got != first+" COMPLETED 2026-04-03 09:30:00 40\n"+second+" NO_ANSWER 2026-04-03 09:30:00 0" {
+			t.Error(got)
+		}
+	}
+	if got := read(t, strings.ReplaceAll(file, second, "1.7752086005E+09"), importer.Options{Format: "asterisk"}); !strings.Contains(got, "spreadsheet") {
 		t.Error(got)
 	}
 }

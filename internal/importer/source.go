@@ -5,9 +5,12 @@ package importer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/htmlindex"
@@ -19,7 +22,7 @@ import (
 type Options struct {
 	// Tenant takes every call. If it is empty, a call goes to the tenant that its row names, or to DefaultTenant.
 	Tenant string
-	// Format is csv, jsonl or asterisk. If it is empty, a file's first character decides between the first two.
+	// Format is csv, jsonl or asterisk. If it is empty, a file's extension or else its first character decides between the first two.
 	Format string
 	// Map names the column of a field, Set gives a field's value where a row has none, and Statuses
 	// translates the source's words for statuses.
@@ -97,6 +100,8 @@ func (s *Source) Close() {
 	}
 }
 
+var formatByExtension = map[string]string{".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
 // OpenFile reads the start of a file, and fails if it cannot tell how to read the rest.
 func OpenFile(name string, r io.Reader, opts Options) (*Source, error) {
 	var decoder transform.Transformer = transform.Nop
@@ -124,10 +129,10 @@ func OpenFile(name string, r io.Reader, opts Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case opts.Format == "asterisk":
+	switch format := cmp.Or(opts.Format, formatByExtension[strings.ToLower(filepath.Ext(name))]); {
+	case format == "asterisk":
 		return s, s.readAsterisk(newLines(text, start), m)
-	case opts.Format == "csv" || (opts.Format == "" && start[0] != '{' && start[0] != '['):
+	case format == "csv" || (format == "" && start[0] != '{' && start[0] != '['):
 		t, err := openCSV(newLines(text, start), m)
 		if err != nil {
 			return nil, err
