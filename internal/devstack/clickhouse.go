@@ -132,7 +132,7 @@ func (c *ClickHouse) createDatabase(ctx context.Context) error {
 
 func (c *ClickHouse) launchServer(ctx context.Context) (*process, error) {
 	// The engine would run on without the port, and never answer.
-	if err := checkPort(ctx, c.SidePort); err != nil {
+	if err := checkPort(c.SidePort); err != nil {
 		return nil, err
 	}
 	for _, sub := range []string{"data", "config.d", "users.d"} {

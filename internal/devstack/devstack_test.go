@@ -116,7 +116,7 @@ func TestStack(t *testing.T) {
 		execSQL(t, u.clickHouse, "CREATE MATERIALIZED VIEW v REFRESH EVERY 1 SECOND ORDER BY () AS SELECT count() AS n FROM callfold.t")
 		for _, st := range storesOf(s) {
 			st.Kill()
-			if st.PID() != 0 || checkPort(t.Context(), st.Port) != nil {
+			if st.PID() != 0 || checkPort(st.Port) != nil {
 				t.Errorf("%s outlived Kill", st.name)
 			}
 			must(t, st.Start(t.Context()))

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 )
 
 // Ports come from below the range that the kernel gives to outgoing connections,
@@ -30,11 +31,11 @@ type state struct {
 	SidePort int `json:"side_port"`
 }
 
-// loadState returns the saved state of dir, with a password if it had none and
+// loadState returns the saved state, with a password if it had none and
 // other ports if its own are taken. The result is on disk when it returns.
-func loadState(ctx context.Context, dir, password string) (state, error) {
+func (s *store) loadState(ctx context.Context, password string) (state, error) {
 	var st state
-	path := filepath.Join(dir, "state.json")
+	path := filepath.Join(s.dir, "state.json")
 	saved, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(saved, &st)
@@ -48,10 +49,10 @@ func loadState(ctx context.Context, dir, password string) (state, error) {
 	if st.Password == "" {
 		st.Password = rand.Text()
 	}
-	if st.Port, err = freePort(ctx, st.Port, st.SidePort); err != nil {
+	if st.Port, err = s.claimPort(ctx, st.Port); err != nil {
 		return st, err
 	}
-	if st.SidePort, err = freePort(ctx, st.SidePort, st.Port); err != nil {
+	if st.SidePort, err = s.claimPort(ctx, st.SidePort); err != nil {
 		return st, err
 	}
 	encoded, err := json.Marshal(st)
@@ -61,27 +62,44 @@ func loadState(ctx context.Context, dir, password string) (state, error) {
 	return st, writeFile(path, encoded)
 }
 
-// freePort returns preferred if it is free, or else any free port but avoid.
-func freePort(ctx context.Context, preferred, avoid int) (int, error) {
+// claimPort returns preferred if it is free, or else any free port. A store takes a while to bind its port,
+// and frees it when it restarts, so the UDP port of the same number is held to keep other stores off.
+func (s *store) claimPort(ctx context.Context, preferred int) (int, error) {
 	var err error
-	port := preferred
-	for range portTries {
-		if port != 0 && port != avoid {
-			if err = checkPort(ctx, port); err == nil {
-				return port, nil
-			}
+	for port, try := preferred, 0; try < portTries; port, try = firstPort+mathrand.IntN(portCount), try+1 {
+		if port == 0 {
+			continue
 		}
-		port = firstPort + mathrand.IntN(portCount)
+		var claim net.PacketConn
+		if claim, err = new(net.ListenConfig).ListenPacket(ctx, "udp", loopback(port)); err != nil {
+			continue
+		}
+		if err = checkPort(port); err == nil {
+			s.portClaims = append(s.portClaims, claim)
+			return port, nil
+		}
+		claim.Close()
 	}
 	return 0, fmt.Errorf("find a free port: %w", err)
 }
 
-func checkPort(ctx context.Context, port int) error {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback(port))
+// checkPort only binds. A process that is being forked holds a copy of every socket until it execs,
+// and the copy of a listening one would keep the store out.
+func checkPort(port int) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return err
 	}
-	return l.Close()
+	defer syscall.Close(socket)
+	if err = syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err == nil {
+		err = syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port})
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", loopback(port), err)
+	}
+	return nil
 }
 
 func loopback(port int) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -38,6 +39,8 @@ type store struct {
 	mu    sync.Mutex
 	owner *os.File // the claim on dir; nil once stopped
 	proc  *process // nil once stopped or killed
+	// portClaims is as in claimPort, and empty once stopped.
+	portClaims []net.PacketConn
 }
 
 // open claims dir, settles the password and ports, and starts the store.
@@ -51,7 +54,7 @@ func (s *store) open(ctx context.Context, dir, password string) (err error) {
 	}
 	// The processes of an owner that was just killed may still hold the ports.
 	if err = s.awaitExit(ctx); err == nil {
-		s.state, err = loadState(ctx, s.dir, password)
+		s.state, err = s.loadState(ctx, password)
 	}
 	if err == nil {
 		err = s.Start(ctx)
@@ -88,6 +91,10 @@ func (s *store) Stop() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.shutDown()
+	for _, claim := range s.portClaims {
+		err = errors.Join(err, claim.Close())
+	}
+	s.portClaims = nil
 	if s.owner != nil {
 		err = errors.Join(err, s.owner.Close())
 		s.owner = nil
@@ -117,7 +124,7 @@ func (s *store) start(ctx context.Context) (err error) {
 		return err
 	}
 	// Whatever holds the port must not be sent the password by the probe.
-	if err := checkPort(ctx, s.Port); err != nil {
+	if err := checkPort(s.Port); err != nil {
 		return fmt.Errorf("start %s: %w", s.name, err)
 	}
 	proc, err := s.launch(ctx)
