@@ -1,9 +1,11 @@
 package statecache
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,93 +18,120 @@ const compactBytes = 128 << 10
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// A signal is what some reports mean for their call's schedule. Turns give the zero value.
+type signal struct {
+	phase pb.Status
+	wake  int64
+}
+
+// An addition is what one call's log gains.
+type addition struct {
+	signal
+	key     call.Key
+	entries []byte
+}
+
 // Append adds reports to their calls' logs. When it returns nil they are as durable as Options.Durability says.
 // After an error some may have been added, and adding them again changes no call.
 func (c *Cache) Append(ctx context.Context, reports []call.Report) error {
-	if len(reports) == 0 {
-		return nil
-	}
 	var byShard [call.Shards][]*call.Report
 	for i := range reports {
 		shard := reports[i].Key.Shard()
 		byShard[shard] = append(byShard[shard], &reports[i])
 	}
-	pooled := buffers.Get().(*[]byte)
-	buf := (*pooled)[:0]
-	var invocations []*invocation
-	for shard, reports := range byShard {
-		if len(reports) == 0 {
-			continue
-		}
-		in := c.appending(shard, len(reports), reports[0].Received, configUses(reports))
-		for _, r := range reports {
-			signal := len(buf)
-			if wait, ok := c.opts.Policy.Wake(r); ok {
-				buf = appendSignal(buf, r.Msg.Status, r.Received.Add(wait))
+	buf := buffers.Get().(*[]byte)
+	defer buffers.Put(buf)
+	// A config that went to its shard a moment ago is left out, until the shard says that it lacks one.
+	for _, allConfigs := range [...]bool{false, true} {
+		var shards []int
+		var invocations []*invocation
+		*buf = (*buf)[:0]
+		for shard, reports := range byShard {
+			if len(reports) > 0 {
+				now := reports[0].Received
+				configs := c.sentConfigs[shard].usesOf(reports, now, allConfigs)
+				shards, invocations = append(shards, shard), append(invocations, c.appending(shard, now, configs, c.additions(reports, buf)))
 			}
-			entry := len(buf)
-			buf = r.AppendEntry(buf)
-			in.keys = append(in.keys, c.shards[shard].log(r.Key))
-			in.args = append(in.args, buf[signal:entry], buf[entry:])
 		}
-		invocations = append(invocations, in)
+		run := c.run
+		if c.opts.Durability == Replica {
+			run = c.runReplicated
+		}
+		if err := run(ctx, appendScript, invocations); err != nil {
+			return err
+		}
+		for i, in := range invocations {
+			if appended, _ := in.reply.Bool(); appended {
+				byShard[shards[i]] = nil
+			}
+		}
 	}
-	var err error
-	if c.opts.Durability == Replica {
-		err = c.runReplicated(ctx, appendScript, invocations)
-	} else {
-		_, err = c.run(ctx, appendScript, invocations)
+	return nil
+}
+
+// additions encodes the reports into buf, with those of each call together and in the order received.
+func (c *Cache) additions(reports []*call.Report, buf *[]byte) []addition {
+	slices.SortStableFunc(reports, func(a, b *call.Report) int {
+		if order := strings.Compare(a.Key.ID, b.Key.ID); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(a.Key.Tenant, b.Key.Tenant), cmp.Compare(a.Key.Attempt, b.Key.Attempt))
+	})
+	list := make([]addition, 0, len(reports))
+	var start int
+	for i, r := range reports {
+		if i == 0 || r.Key != reports[i-1].Key {
+			list, start = append(list, addition{key: r.Key}), len(*buf)
+		}
+		*buf = r.AppendEntry(*buf)
+		a := &list[len(list)-1]
+		a.entries = (*buf)[start:]
+		if wait, ok := c.opts.Policy.Wake(r); ok {
+			wake := score(r.Received.Add(wait))
+			a.signal = signal{max(a.phase, r.Msg.Status), min(cmp.Or(a.wake, wake), wake)}
+		}
 	}
-	*pooled = buf
-	buffers.Put(pooled)
-	return err
+	return list
 }
 
 // Recall makes stored calls that have no outcome live and due, whether or not Redis still knows them.
 func (c *Cache) Recall(ctx context.Context, phases map[call.Key]pb.Status, now time.Time) error {
-	var byShard [call.Shards]*invocation
+	var byShard [call.Shards][]addition
 	for key, phase := range phases {
-		shard := key.Shard()
-		if byShard[shard] == nil {
-			byShard[shard] = c.appending(shard, 0, now, nil)
-		}
-		in := byShard[shard]
-		in.keys = append(in.keys, c.shards[shard].log(key))
-		in.args = append(in.args, appendSignal(nil, phase, now), "")
+		byShard[key.Shard()] = append(byShard[key.Shard()], addition{signal: signal{phase, score(now)}, key: key})
 	}
-	_, err := c.run(ctx, appendScript, slices.DeleteFunc(byShard[:], func(in *invocation) bool { return in == nil }))
-	return err
-}
-
-func appendSignal(b []byte, phase pb.Status, wake time.Time) []byte {
-	return strconv.AppendInt(append(b, byte(phase)), score(wake), 10)
-}
-
-type configUse struct {
-	config *call.Config
-	uses   int
-}
-
-func configUses(reports []*call.Report) map[string]configUse {
-	var uses map[string]configUse
-	for _, r := range reports {
-		if r.Config != nil {
-			if uses == nil {
-				uses = map[string]configUse{}
-			}
-			uses[r.Config.Hash] = configUse{r.Config, uses[r.Config.Hash].uses + 1}
+	var invocations []*invocation
+	for shard, additions := range byShard {
+		if len(additions) > 0 {
+			invocations = append(invocations, c.appending(shard, now, nil, additions))
 		}
 	}
-	return uses
+	return c.run(ctx, appendScript, invocations)
 }
 
-// appending starts an invocation of lua/append.lua. Any new log may be a straggler to a call that
+// appending returns an invocation of lua/append.lua. Any new log may be a straggler to a call that
 // Redis has forgotten, so each is held against its row within the settle time.
-func (c *Cache) appending(shard, calls int, now time.Time, configs map[string]configUse) *invocation {
-	in := c.invocation(shard, calls, now)
+func (c *Cache) appending(shard int, now time.Time, configs map[string]configUse, additions []addition) *invocation {
+	in := c.invocation(shard, len(additions), now)
 	in.args = append(in.args, score(now.Add(c.opts.Policy.Settle)), score(now.Add(c.opts.Policy.Debounce)), compactBytes, len(configs))
 	for hash, use := range configs {
-		in.args = append(in.args, hash, use.uses, use.config.JSON)
+		in.args = append(in.args, hash, use.uses, use.json)
+	}
+	slices.SortFunc(additions, func(a, b addition) int { return cmp.Or(cmp.Compare(a.wake, b.wake), cmp.Compare(a.phase, b.phase)) })
+	for len(additions) > 0 {
+		s, n := additions[0].signal, 1
+		for n < len(additions) && additions[n].signal == s {
+			n++
+		}
+		var wake []byte
+		if s.wake != 0 {
+			wake = strconv.AppendInt(nil, s.wake, 10)
+		}
+		in.args = append(in.args, int(s.phase), wake, n)
+		for _, a := range additions[:n] {
+			in.keys, in.args = append(in.keys, c.shards[shard].log(a.key)), append(in.args, a.entries)
+		}
+		additions = additions[n:]
 	}
 	return in
 }

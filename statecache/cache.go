@@ -36,6 +36,8 @@ type Cache struct {
 	opts   Options
 	redis  redis.UniversalClient
 	shards [call.Shards]shardKeys
+	// sentConfigs is by shard.
+	sentConfigs [call.Shards]sentConfigs
 	// owner names this process in leases.
 	owner string
 }

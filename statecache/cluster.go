@@ -101,7 +101,7 @@ func runAndWait(ctx context.Context, node *redis.Client, command, script string,
 		eval = pipe.Eval
 	}
 	for _, in := range invocations {
-		eval(ctx, script, in.keys, in.args...)
+		in.reply = eval(ctx, script, in.keys, in.args...)
 	}
 	wait := pipe.Do(ctx, "WAIT", 1, replicaWait.Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {

@@ -26,16 +26,15 @@ func (c *Cache) Claim(ctx context.Context, shards []int, now time.Time, limit in
 	invocations := make([]*invocation, len(shards))
 	for i, shard := range shards {
 		s := &c.shards[shard]
-		invocations[i] = &invocation{[]string{s.due, s.lease}, []any{now.UnixMilli(), limit, c.owner, leaseTime.Milliseconds()}}
+		invocations[i] = &invocation{keys: []string{s.due, s.lease}, args: []any{now.UnixMilli(), limit, c.owner, leaseTime.Milliseconds()}}
 	}
-	replies, err := c.run(ctx, claimScript, invocations)
-	if err != nil {
+	if err := c.run(ctx, claimScript, invocations); err != nil {
 		return nil, false, err
 	}
 	var claimed [][]Entry
 	var sizing []*invocation
-	for i, reply := range replies {
-		due, err := reply.StringSlice()
+	for i, claim := range invocations {
+		due, err := claim.reply.StringSlice()
 		if err != nil {
 			return nil, false, fmt.Errorf("reading due calls: %w", err)
 		}
@@ -52,11 +51,11 @@ func (c *Cache) Claim(ctx context.Context, shards []int, now time.Time, limit in
 		}
 		claimed, sizing = append(claimed, list), append(sizing, in)
 	}
-	if replies, err = c.run(ctx, fitScript, sizing); err != nil {
+	if err := c.run(ctx, fitScript, sizing); err != nil {
 		return nil, false, err
 	}
-	for i, reply := range replies {
-		fit, err := reply.Int()
+	for i, in := range sizing {
+		fit, err := in.reply.Int()
 		if err != nil {
 			return nil, false, fmt.Errorf("sizing due calls: %w", err)
 		}
@@ -112,8 +111,7 @@ func (c *Cache) Settle(ctx context.Context, settlements []Settlement, readAt tim
 			invocations = append(invocations, in)
 		}
 	}
-	_, err := c.run(ctx, settleScript, invocations)
-	return err
+	return c.run(ctx, settleScript, invocations)
 }
 
 // appendMeta adds what lua/settle.lua unpacks, followed by the hashes of configs that the log stops using.

@@ -12,7 +12,7 @@ import (
 type shardKeys struct {
 	due        string // sorted set: call id -> when the finalizer must look at it, in Unix milliseconds
 	live       string // sorted set, by member: tenant, NUL, the inverted time its log began, the rest of the id
-	gauges     string // hash: tenant, NUL, phase -> live calls
+	gauges     string // hash: tenant -> its live calls in each phase from QUEUED to FAILED, 8 bytes each
 	attempts   string // sorted set, by member: the ids of live calls whose attempt is above 1
 	configs    string // hash: config hash -> JSON, so that a campaign's calls share one copy
 	configUses string // hash: config hash -> log entries that name it
@@ -21,11 +21,15 @@ type shardKeys struct {
 	logPrefix  string // followed by a call's id; string: a header and the call's log
 }
 
+// logMark ends the part of a log's key that comes before the call's id. A prefix cannot hold it.
+const logMark = "}:log:"
+
 func newShardKeys(prefix string, shard int) shardKeys {
-	p := prefix + "{" + strconv.Itoa(shard) + "}:"
+	tag := prefix + "{" + strconv.Itoa(shard)
+	p := tag + "}:"
 	return shardKeys{
 		due: p + "due", live: p + "live", gauges: p + "gauges", attempts: p + "attempts",
-		configs: p + "configs", configUses: p + "config_uses", lease: p + "lease", aside: p + "aside", logPrefix: p + "log:",
+		configs: p + "configs", configUses: p + "config_uses", lease: p + "lease", aside: p + "aside", logPrefix: tag + logMark,
 	}
 }
 
@@ -33,7 +37,7 @@ func (s *shardKeys) log(k call.Key) string {
 	return string(k.Append(append(make([]byte, 0, 128), s.logPrefix...)))
 }
 
-// watchChannel carries the ids of calls that changed.
+// watchChannel carries the keys of logs that changed, one after another.
 func watchChannel(prefix string) string { return prefix + "changed" }
 
 // score rounds up, so that a call is never woken before its time.

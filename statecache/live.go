@@ -2,8 +2,8 @@ package statecache
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -59,16 +59,12 @@ func (c *Cache) ListLive(ctx context.Context, tenant, after string, perShard int
 
 // Gauges returns live calls by tenant and furthest reported status, for one tenant or, for "", all.
 func (c *Cache) Gauges(ctx context.Context, tenant string) (map[string]map[pb.Status]uint32, error) {
-	var fields []string
-	for status := pb.Status_QUEUED; status <= pb.Status_FAILED; status++ {
-		fields = append(fields, tenant+string([]byte{0, byte(status)}))
-	}
 	replies, err := c.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for shard := range c.shards {
 			if tenant == "" {
 				pipe.HGetAll(ctx, c.shards[shard].gauges)
 			} else {
-				pipe.HMGet(ctx, c.shards[shard].gauges, fields...)
+				pipe.HMGet(ctx, c.shards[shard].gauges, tenant)
 			}
 		}
 		return nil
@@ -77,26 +73,25 @@ func (c *Cache) Gauges(ctx context.Context, tenant string) (map[string]map[pb.St
 		return nil, failure(err)
 	}
 	gauges := map[string]map[pb.Status]uint32{}
-	add := func(field, count string) {
-		n, _ := strconv.Atoi(count)
-		if name := field[:len(field)-2]; n > 0 {
-			if gauges[name] == nil {
-				gauges[name] = map[pb.Status]uint32{}
+	add := func(tenant, counts string) {
+		for phase := pb.Status_QUEUED; len(counts) >= 8; phase, counts = phase+1, counts[8:] {
+			if n := int64(binary.BigEndian.Uint64([]byte(counts[:8]))); n > 0 {
+				if gauges[tenant] == nil {
+					gauges[tenant] = map[pb.Status]uint32{}
+				}
+				gauges[tenant][phase] += uint32(n)
 			}
-			gauges[name][pb.Status(field[len(field)-1])] += uint32(n)
 		}
 	}
 	for _, reply := range replies {
 		switch reply := reply.(type) {
 		case *redis.MapStringStringCmd:
-			for field, count := range reply.Val() {
-				add(field, count)
+			for tenant, counts := range reply.Val() {
+				add(tenant, counts)
 			}
 		case *redis.SliceCmd:
-			for i, count := range reply.Val() {
-				text, _ := count.(string)
-				add(fields[i], text)
-			}
+			counts, _ := reply.Val()[0].(string)
+			add(tenant, counts)
 		}
 	}
 	return gauges, nil

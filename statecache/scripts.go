@@ -39,6 +39,8 @@ func newScript(source string) script { return script{source, redis.NewScript(sou
 type invocation struct {
 	keys []string
 	args []any
+	// reply is set once it has run.
+	reply *redis.Cmd
 }
 
 // invocation starts one with what lua/common.lua takes.
@@ -53,25 +55,24 @@ func (c *Cache) invocation(shard, calls int, now time.Time) *invocation {
 	}
 }
 
-// run sends the invocations in one round trip, and returns their replies in order. Any of them may
-// run twice, since go-redis resends after a timeout.
-func (c *Cache) run(ctx context.Context, s script, invocations []*invocation) ([]*redis.Cmd, error) {
-	replies := make([]*redis.Cmd, len(invocations))
+// run sends the invocations in one round trip. Any of them may run twice,
+// since go-redis resends after a timeout.
+func (c *Cache) run(ctx context.Context, s script, invocations []*invocation) error {
 	pipe := c.redis.Pipeline()
-	for i, in := range invocations {
-		replies[i] = pipe.EvalSha(ctx, s.hash, in.keys, in.args...)
+	for _, in := range invocations {
+		in.reply = pipe.EvalSha(ctx, s.hash, in.keys, in.args...)
 	}
 	if _, err := pipe.Exec(ctx); err == nil {
-		return replies, nil
+		return nil
 	}
 	// A pipeline has no fallback of its own for a Redis that has not seen the script.
-	for i, in := range invocations {
-		if err := replies[i].Err(); redis.HasErrorPrefix(err, "NOSCRIPT") {
-			replies[i] = pipe.Eval(ctx, s.source, in.keys, in.args...)
+	for _, in := range invocations {
+		if err := in.reply.Err(); redis.HasErrorPrefix(err, "NOSCRIPT") {
+			in.reply = pipe.Eval(ctx, s.source, in.keys, in.args...)
 		} else if err != nil {
-			return nil, failure(err)
+			return failure(err)
 		}
 	}
 	_, err := pipe.Exec(ctx)
-	return replies, failure(err)
+	return failure(err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -38,8 +39,12 @@ func (s *Subscription) Next(ctx context.Context) ([]call.Key, error) {
 		}
 		if message, ok := reply.(*redis.Message); ok {
 			var keys []call.Key
-			for key, rest, ok := call.ParseKey(message.Payload); ok; key, rest, ok = call.ParseKey(rest) {
-				keys = append(keys, key)
+			for rest := message.Payload; rest != ""; {
+				_, id, _ := strings.Cut(rest, logMark)
+				var key call.Key
+				if key, rest, ok = call.ParseKey(id); ok {
+					keys = append(keys, key)
+				}
 			}
 			return keys, nil
 		}

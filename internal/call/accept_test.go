@@ -85,8 +85,8 @@ func TestBrokenTextIsRepaired(t *testing.T) {
 			t.Errorf("got %q in %v", got, c)
 		}
 	}
-	if want := `{"` + repaired + `":"` + repaired + `","deep":`; !strings.HasPrefix(string(accepted.Config.JSON), want) || c.Cost != "0.3" {
-		t.Errorf("config %.40s, cost %s", accepted.Config.JSON, c.Cost)
+	if want := `{"` + repaired + `":"` + repaired + `","deep":`; !strings.HasPrefix(string(accepted.Config.JSON()), want) || c.Cost != "0.3" {
+		t.Errorf("config %.40s, cost %s", accepted.Config.JSON(), c.Cost)
 	}
 }
 

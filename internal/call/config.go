@@ -1,7 +1,6 @@
 package call
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -20,7 +19,15 @@ import (
 type Config struct {
 	// Hash is the first 128 bits of the JSON's SHA-256, in hex.
 	Hash string
-	JSON []byte
+	// Size is the length of the JSON.
+	Size   int
+	source *structpb.Struct
+}
+
+// JSON encodes the config again. Most are never asked for it, since their hash is already stored.
+func (c *Config) JSON() []byte {
+	b, _ := appendObject(make([]byte, 0, c.Size), c.source, 1) // it has succeeded once
+	return b
 }
 
 // HashLen is the length of a Config's Hash.
@@ -37,7 +44,7 @@ func canonicalConfig(s *structpb.Struct) (*Config, error) {
 	}
 	*buf = b
 	sum := sha256.Sum256(b)
-	return &Config{Hash: hex.EncodeToString(sum[:HashLen/2]), JSON: bytes.Clone(b)}, nil
+	return &Config{Hash: hex.EncodeToString(sum[:HashLen/2]), Size: len(b), source: s}, nil
 }
 
 var errTooDeep = fmt.Errorf("is nested more than %d deep", MaxJSONDepth)

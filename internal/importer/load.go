@@ -126,7 +126,7 @@ func (l *Loader) write(ctx context.Context, b *batch, now time.Time) error {
 		}
 		for _, r := range it.fields {
 			if r.Config != nil && configs[r.Config.Hash] == "" {
-				put(&configs, r.Config.Hash, string(r.Config.JSON))
+				put(&configs, r.Config.Hash, string(r.Config.JSON()))
 			}
 		}
 	}

@@ -125,7 +125,7 @@ func weight(r *call.Report) int {
 		n += len(label)
 	}
 	if r.Config != nil {
-		n += 2 * len(r.Config.JSON) // the decoded form is held too
+		n += 2 * r.Config.Size // it is held decoded
 	}
 	return n
 }

@@ -130,7 +130,7 @@ func (db *DB) prepare(ctx context.Context, reports []call.Report) ([]*call.Repor
 		if _, stored := db.configs.Load(key); stored {
 			continue
 		}
-		if _, err := db.pool.Exec(ctx, "INSERT INTO callfold.agent_configs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", key.tenant, key.hash, r.Config.JSON); err != nil {
+		if _, err := db.pool.Exec(ctx, "INSERT INTO callfold.agent_configs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", key.tenant, key.hash, r.Config.JSON()); err != nil {
 			return nil, err
 		}
 		db.configs.Store(key, true)

@@ -48,7 +48,7 @@ func TestReportsFoldToTheWantedCall(t *testing.T) {
 					t.Fatalf("call %d: %v", n, rejection)
 				}
 				if r.Config != nil && !g.Spec().Demo {
-					near(t, "the size of a config", float64(len(r.Config.JSON)), 4096, 100)
+					near(t, "the size of a config", float64(r.Config.Size), 4096, 100)
 				}
 				reports = append(reports, r)
 			}

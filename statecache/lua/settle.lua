@@ -8,6 +8,8 @@
 local KEEP, NOTIFY, ASIDE = 1, 2, 4
 local MINUTE, HOUR = 60000, 3600000
 local aside = KEYS[#KEYS - 1]
+local schedule, unschedule = gather('ZADD', KEYS[1]), gather('ZREM', KEYS[1])
+local next_generation, band, changed, released = sub(fresh, 1, 8), bit.band, {}, {}
 local any_aside = call('EXISTS', aside) == 1
 
 -- set_aside waits as long again as the call has been failing, within bounds.
@@ -15,16 +17,13 @@ local function set_aside(id, reason, grown)
   local since = string.match(call('HGET', aside, id) or now, '^%d+')
   call('HSET', aside, id, since .. ' ' .. reason)
   local delay = grown and 0 or math.min(math.max(now - since, MINUTE), HOUR)
-  call('ZADD', KEYS[1], string.format('%d', now + delay), id)
+  schedule(string.format('%d', now + delay), id)
 end
 
 local function release(hashes)
   for i = 1, #hashes, 32 do
     local hash = sub(hashes, i, i + 31)
-    if call('HINCRBY', KEYS[6], hash, '-1') <= 0 then
-      call('HDEL', KEYS[6], hash)
-      call('HDEL', KEYS[5], hash)
-    end
+    released[hash] = (released[hash] or 0) - 1
   end
 end
 
@@ -39,15 +38,15 @@ for k = FIRST_LOG, #KEYS - 2 do
   local rest = sub(header, 4, 11) == generation and call('GETRANGE', key, read - 8, '-1') or ''
 
   if header == '' then
-    call('ZREM', KEYS[1], id)
+    unschedule(id)
     if any_aside then call('HDEL', aside, id) end
-  elseif bit.band(flags, ASIDE) ~= 0 then
+  elseif band(flags, ASIDE) ~= 0 then
     -- A log that is cut off inside its header has no generation to compare.
     if #header < HEADER or sub(rest, 1, 8) == tail then set_aside(id, replacement, #rest > 8) end
   elseif #header < HEADER then
     -- Only a discard gets this far with such a log.
     call('DEL', key)
-    call('ZREM', KEYS[1], id)
+    unschedule(id)
     call('HDEL', aside, id)
   elseif sub(rest, 1, 8) == tail then
     if any_aside then call('HDEL', aside, id) end
@@ -57,19 +56,27 @@ for k = FIRST_LOG, #KEYS - 2 do
       wake = now
       if was ~= ENDED and was > phase then phase = was end
     end
-    if phase ~= was then move(id, began, was, phase) end
+    if phase ~= was then move(key, began, was, phase) end
 
-    if bit.band(flags, KEEP) ~= 0 then
+    if band(flags, KEEP) ~= 0 then
       if phase ~= was or row ~= byte(header, 3) then call('SETRANGE', key, '1', char(phase, row)) end
     else
-      local log = char(1, phase, row) .. sub(fresh, 1, 8) .. began .. replacement .. rest
+      local log = char(1, phase, row) .. next_generation .. began .. replacement .. rest
       if wake == '' then call('SET', key, log, 'PX', ARGV[5]) else call('SET', key, log) end
       release(sub(meta, configs))
     end
-    if wake == '' then call('ZREM', KEYS[1], id) else call('ZADD', KEYS[1], wake, id) end
-    if bit.band(flags, NOTIFY) ~= 0 then changed[#changed + 1] = id end
+    if wake == '' then unschedule(id) else schedule(wake, id) end
+    if band(flags, NOTIFY) ~= 0 then changed[#changed + 1] = key end
   end
 end
 
+schedule()
+unschedule()
+for hash, by in pairs(released) do
+  if call('HINCRBY', KEYS[6], hash, by) <= 0 then
+    call('HDEL', KEYS[6], hash)
+    call('HDEL', KEYS[5], hash)
+  end
+end
 if call('GET', KEYS[#KEYS]) == ARGV[6] then call('DEL', KEYS[#KEYS]) end
-return finish()
+return finish(changed, 1)
