@@ -108,6 +108,8 @@ func columnValue(columns *pb.Call, in slot, key string) string {
 	case columns == nil:
 	case in < scalarSlots && textBySlot[in] != nil:
 		return *textBySlot[in].Of(columns)
+	case in == slotConfig:
+		return columns.AgentConfigHash
 	case in == slotTurns:
 		i, found := slices.BinarySearchFunc(columns.Turns, turnIndex(key), func(t *pb.Turn, index uint32) int {
 			return cmp.Compare(t.GetIndex(), index)

@@ -83,12 +83,12 @@ func (r *Record) AppendFold(b []byte) []byte {
 		if in == slotTurns || in == slotTranscript {
 			return ended
 		}
-		return in < scalarSlots && textBySlot[in] != nil
+		return in == slotConfig || in < scalarSlots && textBySlot[in] != nil
 	})
 }
 
-// ReadFold sets State and TimedOut from what AppendFold wrote. columns holds the row's TextFields
-// and its turns; a caller that only lists calls may leave out the turns and the transcript.
+// ReadFold sets State and TimedOut from what AppendFold wrote. columns holds the row's TextFields, its
+// config's hash and its turns; a caller that only lists calls may leave out the turns and the transcript.
 func (r *Record) ReadFold(fold string, columns *pb.Call) error {
 	if len(fold) < 3 || fold[0] != foldVersion {
 		return ErrCorrupt

@@ -71,7 +71,7 @@ var columns = append([]column{
 		return r.record.HeardAt
 	}},
 	{"change_seq", func(r *row) any { return pgtype.Int8{Int64: r.change, Valid: r.change != 0} }},
-	{"fold", func(r *row) any { return r.record.AppendFold(make([]byte, 0, 320)) }},
+	{"fold", func(r *row) any { return encodeFold(r.record) }},
 }, textColumns()...)
 
 func textColumns() (list []column) {

@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,9 +15,10 @@ import (
 )
 
 var (
-	freezeShipment = statement("freeze_shipment")
-	retryShipment  = statement("retry_shipment")
-	findRetired    = statement("find_retired")
+	beginShipmentTry = statement("begin_try")
+	getShipment      = statement("get_shipment")
+	endShipment      = statement("end_shipment")
+	findRetired      = statement("find_retired")
 )
 
 // A Shipment is a set of outbox batches that was frozen before its first try, so that its ID always
@@ -50,12 +52,14 @@ func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Contex
 		if err != nil {
 			return err
 		}
+		var batch int64
 		var body []byte
-		// No row matches if another process has begun a later try meanwhile.
-		rows, _ := tx.Query(ctx, "SELECT body FROM callfold.outbox WHERE shipment = $1 AND try = $2 ORDER BY id", shipment.ID.String(), int64(shipment.Try))
-		if _, err = pgx.ForEachRow(rows, []any{&body}, func() (err error) {
-			shipment.Facts, err = decodeFacts(shipment.Facts, body)
-			return err
+		rows, _ := tx.Query(ctx, getShipment, shipment.ID.String(), int64(shipment.Try))
+		if _, err = pgx.ForEachRow(rows, []any{&batch, &body}, func() (err error) {
+			if shipment.Facts, err = decodeFacts(shipment.Facts, body); err != nil {
+				return fmt.Errorf("batch %d: %w", batch, err)
+			}
+			return nil
 		}); err != nil || len(shipment.Facts) == 0 {
 			return err
 		}
@@ -67,7 +71,7 @@ func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Contex
 			}
 		}
 		if sendErr = keepLocks(ctx, tx, func(ctx context.Context) error { return send(ctx, shipment) }); sendErr == nil {
-			_, err = tx.Exec(ctx, "DELETE FROM callfold.outbox WHERE shipment IS NOT NULL")
+			_, err = tx.Exec(ctx, endShipment)
 		}
 		return err
 	})
@@ -84,10 +88,9 @@ func (s *Store) beginTry(ctx context.Context, maxFacts int) (shipment Shipment, 
 		if locked, err := tryLock(ctx, tx, LockShip); err != nil || !locked {
 			return err
 		}
-		err := tx.QueryRow(ctx, retryShipment).Scan(&shipment.ID, &shipment.Try)
+		err := tx.QueryRow(ctx, beginShipmentTry, uuid.NewString(), maxFacts).Scan(&shipment.ID, &shipment.Try)
 		if errors.Is(err, pgx.ErrNoRows) {
-			shipment.ID, shipment.Try = uuid.New(), 1
-			_, err = tx.Exec(ctx, freezeShipment, shipment.ID.String(), maxFacts)
+			return nil // another process has just shipped all there was
 		}
 		return err
 	})

@@ -112,7 +112,7 @@ func (s *Store) ChangeUpkeepState(ctx context.Context, do func(context.Context, 
 			return err
 		}
 		var frozen bool
-		if err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM callfold.outbox WHERE shipment IS NOT NULL)").Scan(&frozen); err != nil {
+		if err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM callfold.shipment)").Scan(&frozen); err != nil {
 			return err
 		}
 		state := was

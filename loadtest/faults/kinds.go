@@ -182,7 +182,7 @@ func lateShipment(ctx context.Context, r *rig, _ dice) error {
 	err := await(ctx, "a shipment to land unconfirmed", func() bool {
 		var id string
 		var facts uint64
-		if r.postgres.QueryRow(ctx, "SELECT shipment::text FROM callfold.outbox WHERE shipment IS NOT NULL LIMIT 1").Scan(&id) != nil ||
+		if r.postgres.QueryRow(ctx, "SELECT id::text FROM callfold.shipment").Scan(&id) != nil ||
 			r.clickhouse.QueryRow(ctx, "SELECT count() FROM facts WHERE shipment = ?", id).Scan(&facts) != nil || facts == 0 {
 			return false
 		}
@@ -195,9 +195,6 @@ func lateShipment(ctx context.Context, r *rig, _ dice) error {
 	}
 	p.Stop()
 	unset()
-	if _, err := r.postgres.Exec(ctx, "UPDATE callfold.outbox SET frozen_at = frozen_at - interval '1 day' WHERE shipment IS NOT NULL"); err != nil {
-		return err
-	}
 	return errors.Join(r.forgetShipments(ctx), p.restart(ctx))
 }
 

@@ -119,14 +119,20 @@ END $$;
 
 -- Facts on their way to ClickHouse, one row for each transaction that ended or revised calls.
 CREATE TABLE callfold.outbox (
-    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    due_at    timestamptz NOT NULL, -- when the longest overdue of these writes came due
-    facts     integer NOT NULL,
-    shipment  uuid,                 -- set once, before the first try
-    frozen_at timestamptz,
-    body      bytea NOT NULL
+    id     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    due_at timestamptz NOT NULL, -- when the longest overdue of these writes came due
+    facts  integer NOT NULL,
+    body   bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200);
 ALTER TABLE callfold.outbox ALTER body SET STORAGE EXTERNAL; -- it is compressed already
+
+-- The shipment that is under way, if any. Marking its batches instead would write each to the WAL again.
+CREATE TABLE callfold.shipment (
+    single  boolean PRIMARY KEY DEFAULT true CHECK (single),
+    id      uuid NOT NULL,
+    try     integer NOT NULL, -- which try may insert; a later one fences off the earlier ones
+    batches bigint[] NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200);
 
 -- The internal columns are left out: a CDC tool has no use for them, and bills for their bytes.
 CREATE PUBLICATION callfold FOR TABLE callfold.agent_configs, callfold.calls (

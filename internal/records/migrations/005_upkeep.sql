@@ -1,7 +1,4 @@
 -- +goose Up
--- Which try of its shipment may insert. A later try fences off the earlier ones.
-ALTER TABLE callfold.outbox ADD try integer NOT NULL DEFAULT 1;
-
 -- One row. The first three columns change only while shipping is paused.
 CREATE TABLE callfold.upkeep (
     single         boolean PRIMARY KEY DEFAULT true CHECK (single),
