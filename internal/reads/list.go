@@ -154,15 +154,17 @@ func (l *listing) stored(ctx context.Context, place string, skipLive bool) (stri
 		after = &records.Position{StartedAt: time.UnixMicro(at), Key: key}
 	}
 	room := l.size - len(l.calls)
-	rows, err := l.store.List(ctx, l.filter, after, records.Brief, room+1)
+	rows, stopped, err := l.store.Scan(ctx, l.filter, after, records.Brief, room+1)
 	if err != nil {
 		return "", err
 	}
-	var next string
 	if len(rows) > room {
 		rows = rows[:room]
-		last := rows[room-1]
-		next = encodeToken(tokenStored, encodePlace(last.Call().StartedAt.AsTime().UnixMicro(), last.Key))
+		stopped = &records.Position{StartedAt: rows[room-1].Call().StartedAt.AsTime(), Key: rows[room-1].Key}
+	}
+	var next string
+	if stopped != nil {
+		next = encodeToken(tokenStored, encodePlace(stopped.StartedAt.UnixMicro(), stopped.Key))
 	}
 	var open []call.Key
 	for _, r := range rows {

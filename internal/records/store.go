@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/callfold/callfold/internal/problem"
 )
@@ -34,6 +35,8 @@ type Store struct {
 	pool *pgxpool.Pool
 	// months holds the months whose partitions are known to exist, and secrets each tenant's contact key.
 	months, secrets sync.Map
+	// scans keeps slow listings from taking the connections that writers need.
+	scans *semaphore.Weighted
 }
 
 // defaultConnections leaves room for reads while every writer and the shipper hold one.
@@ -55,7 +58,7 @@ func Open(url string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening PostgreSQL: %w", err)
 	}
-	return &Store{pool: pool}, nil
+	return &Store{pool: pool, scans: semaphore.NewWeighted(int64(max(config.MaxConns/4, 1)))}, nil
 }
 
 // Close waits for connections in use and closes them all.
