@@ -52,10 +52,13 @@ func appendFigure(b []byte, in slot, n *float64) []byte {
 	return appendNumber(append(b, byte(in), 8), *n)
 }
 
-// appendGroup adds the report as one group.
+// appendGroup adds the report as one group or, if it is undated, as one for its time and one for its values.
 func (r *Report) appendGroup(b []byte) []byte {
 	m, at := r.Msg, r.At.UnixMicro()
 	b = appendStamp(b, stamp{at, uint8(m.Status)}, 0)
+	if m.Undated {
+		b = appendStamp(append(b, 0), stamp{undated, uint8(m.Status)}, at)
+	}
 	for i := range TextFields {
 		b = appendCell(b, TextFields[i].slot, *TextFields[i].in(m))
 	}

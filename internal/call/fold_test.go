@@ -154,6 +154,15 @@ func TestALaterEndWithNothingNewIsNoNews(t *testing.T) {
 	}
 }
 
+func TestAnUndatedReportFillsGapsAndItsRepeatIsNoNews(t *testing.T) {
+	const untimed = `"status":"RINGING","region":"guess","agent":"a","undated":true`
+	stored, _ := fold(t, nil, report(9, untimed), report(5, `"status":"BUSY","region":"known"`))
+	expect(t, stored.Call(), `"region":"known","agent":"a","created_at":"2026-03-02T10:00:05Z"`)
+	if _, news := fold(t, throughRow(t, stored), report(60, untimed)); news {
+		t.Error("a replay would cost a write")
+	}
+}
+
 // A field that is added to Report must reach the call, survive its row, and be clearable.
 func TestEveryFieldOfAReportIsFolded(t *testing.T) {
 	r := report(0, calltest.EveryField)
@@ -164,6 +173,9 @@ func TestEveryFieldOfAReportIsFolded(t *testing.T) {
 	for i := range fields.Len() {
 		f := fields.Get(i)
 		name := string(f.Name())
+		if name == "undated" { // it says how the other fields fold
+			continue
+		}
 		if !r.ProtoReflect().Has(f) {
 			t.Errorf("calltest.EveryField does not set %s", name)
 		}

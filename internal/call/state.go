@@ -17,6 +17,10 @@ type stamp struct {
 	status uint8
 }
 
+// undated stands for `at` in the stamp of values whose time is unknown. It loses to every real time,
+// and is no instant of the call.
+const undated = 1
+
 func (a stamp) compare(b stamp) int {
 	return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.status, b.status))
 }
@@ -54,6 +58,9 @@ type State struct {
 func (s *State) Empty() bool { return s.first == 0 }
 
 func (s *State) see(at stamp) {
+	if at.at == undated {
+		return
+	}
 	s.first = earliest(s.first, at.at)
 	s.last = max(s.last, at.at)
 	if at.status != 0 {

@@ -80,6 +80,7 @@ class Report(_Required, _From, total=False):
     clear: Sequence[str]
     status_override: Outcome
     void: bool
+    undated: bool
 
 
 def _plain(value: object) -> object:

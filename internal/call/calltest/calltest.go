@@ -71,6 +71,7 @@ func draw(t *rapid.T, id string) *pb.Report {
 		},
 		func() { r.StatusOverride = []pb.Status{0, pb.Status_COMPLETED, pb.Status_BUSY}[pick(3)] },
 		func() { r.Void = new(pick(2) == 0) },
+		func() { r.Undated = true },
 	}
 	for range pick(5) {
 		setters[pick(len(setters))]()

@@ -294,7 +294,10 @@ type Report struct {
 	// An outcome that beats whatever was reported.
 	StatusOverride Status `protobuf:"varint,35,opt,name=status_override,json=statusOverride,proto3,enum=callfold.v1.Status" json:"status_override,omitempty"`
 	// True leaves the call out of metrics; false puts it back.
-	Void          *bool `protobuf:"varint,36,opt,name=void,proto3,oneof" json:"void,omitempty"`
+	Void *bool `protobuf:"varint,36,opt,name=void,proto3,oneof" json:"void,omitempty"`
+	// True says that `at` is only when the report was passed on, since its source gave no time. Its values
+	// then yield to those of every other report, so that a repeat with a later `at` changes nothing.
+	Undated       bool `protobuf:"varint,37,opt,name=undated,proto3" json:"undated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -581,6 +584,13 @@ func (x *Report) GetVoid() bool {
 	return false
 }
 
+func (x *Report) GetUndated() bool {
+	if x != nil {
+		return x.Undated
+	}
+	return false
+}
+
 // A Turn is one utterance.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -758,7 +768,7 @@ var File_callfold_v1_report_proto protoreflect.FileDescriptor
 
 const file_callfold_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x18callfold/v1/report.proto\x12\vcallfold.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\f\n" +
+	"\x18callfold/v1/report.proto\x12\vcallfold.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\f\n" +
 	"\x06Report\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
@@ -800,7 +810,8 @@ const file_callfold_v1_report_proto_rawDesc = "" +
 	"\x0ftimeout_seconds\x18! \x01(\x01H\x02R\x0etimeoutSeconds\x88\x01\x01\x12\x14\n" +
 	"\x05clear\x18\" \x03(\tR\x05clear\x12<\n" +
 	"\x0fstatus_override\x18# \x01(\x0e2\x13.callfold.v1.StatusR\x0estatusOverride\x12\x17\n" +
-	"\x04void\x18$ \x01(\bH\x03R\x04void\x88\x01\x01\x1a8\n" +
+	"\x04void\x18$ \x01(\bH\x03R\x04void\x88\x01\x01\x12\x18\n" +
+	"\aundated\x18% \x01(\bR\aundated\x1a8\n" +
 	"\n" +
 	"CostsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

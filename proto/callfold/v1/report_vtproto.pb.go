@@ -54,6 +54,18 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Undated {
+		i--
+		if m.Undated {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x2
+		i--
+		dAtA[i] = 0xa8
+	}
 	if m.Void != nil {
 		i--
 		if *m.Void {
@@ -694,6 +706,9 @@ func (m *Report) SizeVT() (n int) {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.StatusOverride))
 	}
 	if m.Void != nil {
+		n += 3
+	}
+	if m.Undated {
 		n += 3
 	}
 	n += len(m.unknownFields)
@@ -2080,6 +2095,26 @@ func (m *Report) UnmarshalVT(dAtA []byte) error {
 			}
 			b := bool(v != 0)
 			m.Void = &b
+		case 37:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Undated", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Undated = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
