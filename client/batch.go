@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -22,17 +23,23 @@ const (
 	reportsField   = 1 // of ReportRequest
 )
 
+// allowDeferral ends every ReportRequest.
+var allowDeferral, _ = (&pb.ReportRequest{AllowDeferral: true}).MarshalVT()
+
 // A batch is a ReportRequest, encoded as its reports arrive.
 type batch struct {
 	wire    []byte
 	reports []span
 	// sealed is set when it is first sent. From then on gRPC may read wire at any time.
 	sealed bool
+	// from is set if its reports were held back before.
+	from *hold
 }
 
 // A span is where one report lies in its batch.
 type span struct {
 	start, end int
+	serial     uint64 // how many reports the client had taken before it
 	done       func(error)
 }
 
@@ -40,6 +47,7 @@ type span struct {
 // another, so the caller's report is never changed or copied.
 type entry struct {
 	report, added  *pb.Report
+	tenant         string
 	ownSize, total int
 }
 
@@ -47,7 +55,7 @@ func (c *Client) prepare(report *pb.Report) (entry, error) {
 	if report.GetCallId() == "" {
 		return entry{}, &RejectedError{Report: report, Field: "call_id", Message: "is required"}
 	}
-	e := entry{report: report, ownSize: report.SizeVT()}
+	e := entry{report: report, tenant: cmp.Or(report.Tenant, c.config.Tenant), ownSize: report.SizeVT()}
 	if noTenant := report.Tenant == "" && c.config.Tenant != ""; noTenant || report.At == nil {
 		e.added = new(pb.Report)
 		if noTenant {
@@ -82,32 +90,49 @@ func (c *Client) enqueue(e entry, done func(error)) (changed <-chan struct{}, er
 	switch {
 	case c.closed:
 		return nil, ErrClosed
-	case c.buffered > 0 && c.buffered+size > c.config.BufferBytes: // an empty buffer takes any report
+	case !c.hasRoom(e, size):
 		return c.changed, ErrBufferFull
 	}
-	if n := len(c.batches); n == 0 || !c.batches[n-1].hasRoom() {
-		c.batches = append(c.batches, new(batch))
-	}
-	c.batches[len(c.batches)-1].add(e, done)
+	openBatch(&c.batches).add(e, span{serial: c.taken, done: done})
 	c.buffered += size
 	c.taken++
 	c.wakeSender()
 	return nil, nil
 }
 
-func (b *batch) hasRoom() bool {
-	return !b.sealed && len(b.reports) < batchReports && len(b.wire) < batchBytes
+// openBatch returns the last of the batches, after adding one if that is full or sent.
+func openBatch(batches *[]*batch) *batch {
+	if n := len(*batches); n > 0 {
+		if b := (*batches)[n-1]; !b.sealed && len(b.reports) < batchReports && len(b.wire) < batchBytes {
+			return b
+		}
+	}
+	b := new(batch)
+	*batches = append(*batches, b)
+	return b
 }
 
 // add encodes with the generated marshaler, which never fails and, unlike proto.Marshal, lets
 // invalid UTF-8 through for the server to repair.
-func (b *batch) add(e entry, done func(error)) {
-	b.wire = protowire.AppendVarint(protowire.AppendTag(b.wire, reportsField, protowire.BytesType), uint64(e.total))
-	start := len(b.wire)
-	b.wire = slices.Grow(b.wire, e.total)[:start+e.total]
-	_, _ = e.report.MarshalToSizedBufferVT(b.wire[start : start+e.ownSize])
-	_, _ = e.added.MarshalToSizedBufferVT(b.wire[start+e.ownSize:])
-	b.reports = append(b.reports, span{start, len(b.wire), done})
+func (b *batch) add(e entry, r span) {
+	room := b.extend(e.total, r)
+	_, _ = e.report.MarshalToSizedBufferVT(room[:e.ownSize])
+	_, _ = e.added.MarshalToSizedBufferVT(room[e.ownSize:])
+}
+
+// addEncoded returns by how much the batch grew.
+func (b *batch) addEncoded(report []byte, r span) int {
+	before := len(b.wire)
+	copy(b.extend(len(report), r), report)
+	return len(b.wire) - before
+}
+
+// extend adds a report of this size, and returns the place for its bytes.
+func (b *batch) extend(size int, r span) []byte {
+	b.wire = protowire.AppendVarint(protowire.AppendTag(b.wire, reportsField, protowire.BytesType), uint64(size))
+	r.start, r.end = len(b.wire), len(b.wire)+size
+	b.wire, b.reports = slices.Grow(b.wire, size)[:r.end], append(b.reports, r)
+	return b.wire[r.start:]
 }
 
 func (b *batch) rejectedError(r span, why *pb.Rejection) error {
@@ -126,7 +151,7 @@ func (batchCodec) Marshal(v any) (mem.BufferSlice, error) {
 	if !ok {
 		return nil, fmt.Errorf("cannot send a %T", v)
 	}
-	return mem.BufferSlice{mem.SliceBuffer(b.wire)}, nil
+	return mem.BufferSlice{mem.SliceBuffer(b.wire), mem.SliceBuffer(allowDeferral)}, nil
 }
 
 func (batchCodec) Unmarshal(data mem.BufferSlice, v any) error {

@@ -39,6 +39,9 @@ type Config struct {
 	// BufferBytes bounds the encoded reports that await an acknowledgement.
 	// The default is DefaultBufferBytes.
 	BufferBytes int
+	// HeldBytes is further room, for reports that wait because their tenant is past a limit on the server.
+	// Once it is used up the buffer is full for those tenants only. The default is BufferBytes.
+	HeldBytes int
 	// OnError is told at once of each *RejectedError, and of each *RetryError, which loses nothing.
 	// Sending waits for it, so it must be quick, and must not call Send, Flush or Close.
 	OnError func(error)
@@ -56,10 +59,13 @@ type Client struct {
 	lastStamp atomic.Int64 // in microseconds
 
 	mu       sync.Mutex
-	batches  []*batch // unacknowledged, oldest first
-	buffered int      // their bytes
-	taken    uint64   // reports ever buffered
-	settled  uint64   // of those, how many were acknowledged or rejected
+	batches  []*batch // sent or to be sent, oldest first
+	holds    map[string]*hold
+	buffered int    // the bytes of all unacknowledged reports
+	held     int    // of those, the bytes that a limit has held back
+	taken    uint64 // reports ever buffered
+	settled  uint64 // of those, how many were acknowledged or rejected
+	flushes  map[*flush]bool
 	closed   bool
 	failure  *RetryError // the latest, until a batch gets through
 	rejected rejections  // since the last Flush
@@ -67,18 +73,22 @@ type Client struct {
 	wake     chan struct{} // tells the sender of a new report or a free place in the window
 }
 
+// A flush waits for the reports whose serials are below before.
+type flush struct{ before, left uint64 }
+
 // New returns a client, which connects when it first has something to send.
 func New(config Config) (*Client, error) {
 	config.Addr = cmp.Or(config.Addr, os.Getenv("CALLFOLD_ADDR"))
 	config.APIKey = cmp.Or(config.APIKey, os.Getenv("CALLFOLD_API_KEY"))
 	config.BufferBytes = cmp.Or(config.BufferBytes, DefaultBufferBytes)
+	config.HeldBytes = cmp.Or(config.HeldBytes, config.BufferBytes)
 	switch {
 	case config.Addr == "":
 		return nil, errors.New("callfold: no address: set Config.Addr or CALLFOLD_ADDR")
 	case config.APIKey == "":
 		return nil, errors.New("callfold: no API key: set Config.APIKey or CALLFOLD_API_KEY")
-	case config.BufferBytes < 0:
-		return nil, errors.New("callfold: Config.BufferBytes is negative")
+	case config.BufferBytes < 0 || config.HeldBytes < 0:
+		return nil, errors.New("callfold: Config.BufferBytes or HeldBytes is negative")
 	}
 	if config.OnError == nil {
 		config.OnError = func(error) {}
@@ -106,7 +116,7 @@ func New(config Config) (*Client, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Client{
-		config: config, conn: conn, stop: stop,
+		config: config, conn: conn, stop: stop, holds: map[string]*hold{}, flushes: map[*flush]bool{},
 		stopped: make(chan struct{}), changed: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 	go c.run(ctx)
@@ -132,7 +142,8 @@ func (c *Client) Report(report *pb.Report) error {
 
 // Send is Report for bulk work: it waits for room in the buffer. If it returns nil, done is called
 // once, with nil when the report is durable, with a *RejectedError, or with an *UnsentError
-// when Close gives up. Calls of done come in order, under the same rules as OnError.
+// when Close gives up. Calls of done come one at a time, under the same rules as OnError, and
+// in order unless a limit holds reports back.
 // With a nil done, a rejection goes where Report's would.
 func (c *Client) Send(ctx context.Context, report *pb.Report, done func(error)) error {
 	e, err := c.prepare(report)
@@ -158,7 +169,10 @@ func (c *Client) Send(ctx context.Context, report *pb.Report, done func(error)) 
 func (c *Client) Flush(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for target := c.taken; c.settled < target; {
+	f := &flush{before: c.taken, left: c.taken - c.settled}
+	c.flushes[f] = true
+	defer delete(c.flushes, f)
+	for f.left > 0 {
 		cause := context.Cause(ctx)
 		select {
 		case <-c.stopped:
@@ -169,7 +183,11 @@ func (c *Client) Flush(ctx context.Context) error {
 			if c.failure != nil {
 				cause = errors.Join(cause, c.failure.Err)
 			}
-			return errors.Join(&UnsentError{Reports: int(target - c.settled), Err: cause}, c.rejected.take())
+			for _, h := range c.holds {
+				cause = errors.Join(cause, h.why.Err)
+				break // one example is enough
+			}
+			return errors.Join(&UnsentError{Reports: int(f.left), Err: cause}, c.rejected.take())
 		}
 		changed := c.changed
 		c.mu.Unlock()
@@ -198,7 +216,10 @@ func (c *Client) Close(ctx context.Context) error {
 
 	c.mu.Lock()
 	left := c.batches
-	c.batches = nil
+	for _, h := range c.holds {
+		left = append(left, h.batches...)
+	}
+	c.batches, c.holds = nil, nil
 	c.mu.Unlock()
 	dropped := &UnsentError{Reports: 1, Err: ErrClosed}
 	for _, b := range left {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,11 +28,13 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-// scripted is a server that fails as a test tells it to. It rejects reports whose cost is "bad".
+// scripted is a server that fails as a test tells it to. It rejects reports whose cost is "bad",
+// and defers those of the tenant "loud" while limited is set.
 type scripted struct {
 	pb.UnimplementedIngestServiceServer
 	// before runs ahead of the answer to the nth batch received, from 0.
-	before func(ctx context.Context, n int) error
+	before  func(ctx context.Context, n int) error
+	limited atomic.Bool
 
 	mu      sync.Mutex
 	batches [][]*pb.Report
@@ -53,12 +56,15 @@ func (s *scripted) StreamReports(stream pb.IngestService_StreamReportsServer) er
 			}
 		}
 		response := new(pb.ReportResponse)
+		deferral := &pb.Deferral{Tenant: "loud", Message: "past its limit"}
 		for i, r := range request.Reports {
-			if r.Cost == "bad" {
+			if r.Tenant == "loud" && request.AllowDeferral && s.limited.Load() {
+				deferral.Indexes, response.Deferred = append(deferral.Indexes, uint32(i)), []*pb.Deferral{deferral}
+			} else if r.Cost == "bad" {
 				response.Rejected = append(response.Rejected, &pb.Rejection{Index: new(uint32(i)), Field: "cost", Message: "no decimal"})
 			}
 		}
-		response.Accepted = new(uint32(len(request.Reports) - len(response.Rejected)))
+		response.Accepted = new(uint32(len(request.Reports) - len(response.Rejected) - len(deferral.Indexes)))
 		if err := stream.Send(response); err != nil {
 			return err
 		}
@@ -157,6 +163,51 @@ func TestAFullBufferRefusesReportAndHoldsSend(t *testing.T) {
 	must(t, c.Flush(t.Context()))
 	if n := len(slices.Concat(s.received()...)); n != 21 {
 		t.Errorf("%d reports arrived", n)
+	}
+}
+
+func TestATenantAtItsLimitHoldsUpNoOther(t *testing.T) {
+	s := new(scripted)
+	s.limited.Store(true)
+	refused := make(chan error, 1)
+	c := connect(t, s, client.Config{BufferBytes: 100_000, OnError: func(err error) {
+		select {
+		case refused <- err:
+		default:
+		}
+	}})
+	var loudDone atomic.Int64
+	must(t, c.Send(t.Context(), &pb.Report{CallId: "first", Tenant: "loud"}, func(error) { loudDone.Add(1) }))
+	if err := <-refused; status.Code(err) != codes.ResourceExhausted {
+		t.Fatalf("OnError got %v", err)
+	}
+	loud := 1
+	for ; c.Report(&pb.Report{CallId: fmt.Sprint(loud), Tenant: "loud"}) == nil; loud++ {
+	}
+
+	// Several buffers' worth goes past the loud tenant's reports.
+	var quiet sync.WaitGroup
+	for range 10_000 {
+		quiet.Add(1)
+		must(t, c.Send(t.Context(), &pb.Report{CallId: "c", Tenant: "quiet"}, func(error) { quiet.Done() }))
+	}
+	quiet.Wait()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if unsent, _ := errors.AsType[*client.UnsentError](c.Flush(ended)); unsent == nil || unsent.Reports < loud ||
+		!strings.Contains(unsent.Error(), "past its limit") || loudDone.Load() != 0 {
+		t.Fatalf("with %d reports held, Flush gave %v, and %d were done", loud, unsent, loudDone.Load())
+	}
+	must(t, c.Send(t.Context(), &pb.Report{CallId: "over", Tenant: "loud", Status: pb.Status_BUSY}, nil))
+
+	s.limited.Store(false)
+	must(t, c.Flush(t.Context()))
+	calls := map[string]bool{}
+	for _, r := range slices.Concat(s.received()...) {
+		calls[r.Tenant+r.CallId] = true
+	}
+	if len(calls) != loud+2 || loudDone.Load() != 1 {
+		t.Errorf("%d of %d calls arrived, and the first was done %d times", len(calls), loud+2, loudDone.Load())
 	}
 }
 

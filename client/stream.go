@@ -1,11 +1,11 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -51,7 +51,7 @@ func (c *Client) run(ctx context.Context) {
 			continue // nothing was cut off
 		case status.Code(err) == codes.InvalidArgument && s.inFlight == 1:
 			// The batch as a whole is refused, and would hold up all others for ever.
-			s.settle(nil, &pb.Rejection{Field: "reports", Message: status.Convert(err).Message()})
+			s.refuseOldest(status.Convert(err).Message())
 			continue
 		}
 		failure := &RetryError{Err: err, Delay: retryDelay(err) + backoff/2 + rand.N(backoff/2)}
@@ -154,43 +154,82 @@ func (s *stream) next() *batch {
 	return b
 }
 
+// A verdict is what became of one report. The zero verdict is that it is durable.
+type verdict struct {
+	rejected *pb.Rejection
+	deferred bool
+}
+
+var errMisfit = status.Error(codes.Internal, "the server's answer does not account for the reports sent")
+
+// oldest returns the batch that the next answer is for, or nil.
+func (s *stream) oldest() *batch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inFlight == 0 {
+		return nil
+	}
+	return s.batches[0]
+}
+
 // take applies an answer to the oldest batch.
 func (s *stream) take(response *pb.ReportResponse) error {
-	s.mu.Lock()
-	fits := s.inFlight > 0 && int(response.GetAccepted())+len(response.Rejected) == len(s.batches[0].reports)
-	s.mu.Unlock()
-	if !fits {
-		return status.Error(codes.Internal, "the server's answer does not account for the reports sent")
+	b := s.oldest()
+	if b == nil {
+		return errMisfit
 	}
-	rejected := make(map[uint32]*pb.Rejection, len(response.Rejected))
+	verdicts, durable, fits := make([]verdict, len(b.reports)), len(b.reports), true
+	judge := func(i uint32, v verdict) {
+		if fits = fits && int(i) < len(verdicts) && verdicts[i] == (verdict{}); fits {
+			verdicts[i] = v
+			durable--
+		}
+	}
 	for _, r := range response.Rejected {
-		rejected[r.GetIndex()] = r
+		judge(r.GetIndex(), verdict{rejected: r})
 	}
-	s.settle(rejected, nil)
+	for _, deferral := range response.Deferred {
+		for _, i := range deferral.Indexes {
+			judge(i, verdict{deferred: true})
+		}
+	}
+	if !fits || durable != int(response.GetAccepted()) {
+		return errMisfit
+	}
+	s.settle(b, verdicts, response.Deferred)
 	return nil
 }
 
-// settle tells the caller what became of the oldest batch, and then frees it, so that Flush
-// returns after the callbacks. If whole is set, it applies to every report.
-func (s *stream) settle(rejected map[uint32]*pb.Rejection, whole *pb.Rejection) {
-	s.mu.Lock()
-	b := s.batches[0]
-	s.mu.Unlock()
+func (s *stream) refuseOldest(why string) {
+	b := s.oldest()
+	s.settle(b, slices.Repeat([]verdict{{rejected: &pb.Rejection{Field: "reports", Message: why}}}, len(b.reports)), nil)
+}
 
+// settle tells the caller what became of the oldest batch, and then frees it, so that Flush
+// returns after the callbacks.
+func (s *stream) settle(b *batch, verdicts []verdict, deferred []*pb.Deferral) {
 	var unclaimed []error
 	for i, r := range b.reports {
 		var err error
-		if why := cmp.Or(whole, rejected[uint32(i)]); why != nil {
+		if why := verdicts[i].rejected; why != nil {
 			err = b.rejectedError(r, why)
 		}
-		if r.done != nil {
+		switch {
+		case verdicts[i].deferred:
+		case r.done != nil:
 			r.done(err)
-		} else if err != nil {
+		case err != nil:
 			s.config.OnError(err)
 			unclaimed = append(unclaimed, err)
 		}
 	}
+	for _, refusal := range s.free(b, verdicts, deferred, unclaimed) {
+		s.config.OnError(refusal)
+	}
+}
 
+// free takes the oldest batch out of the buffer, but for its deferred reports, and returns the refusals that are news.
+func (s *stream) free(b *batch, verdicts []verdict, deferred []*pb.Deferral, unclaimed []error) (refusals []*RetryError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, err := range unclaimed {
@@ -199,7 +238,29 @@ func (s *stream) settle(rejected map[uint32]*pb.Rejection, whole *pb.Rejection) 
 	s.batches[0] = nil
 	s.batches = s.batches[1:]
 	s.buffered -= len(b.wire)
-	s.settled += uint64(len(b.reports))
+	if b.from != nil {
+		s.held -= len(b.wire)
+		b.from.busy = false
+	}
+	for _, deferral := range deferred {
+		if refusal := s.keep(b, deferral); refusal != nil {
+			refusals = append(refusals, refusal)
+		}
+	}
+	if b.from != nil {
+		s.resume(b.from, 0)
+	}
+	for i, r := range b.reports {
+		if verdicts[i].deferred {
+			continue
+		}
+		s.settled++
+		for f := range s.flushes {
+			if r.serial < f.before {
+				f.left--
+			}
+		}
+	}
 	s.failure, s.answered = nil, true
 	if s.inFlight--; s.inFlight > 0 {
 		s.watchdog.Reset(ackTimeout)
@@ -208,4 +269,5 @@ func (s *stream) settle(rejected map[uint32]*pb.Rejection, whole *pb.Rejection) 
 	}
 	s.broadcast()
 	s.wakeSender()
+	return refusals
 }

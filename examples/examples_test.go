@@ -12,6 +12,7 @@ import (
 
 	"github.com/callfold/callfold/client"
 	"github.com/callfold/callfold/internal/devstack"
+	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/server/servertest"
 	"github.com/callfold/callfold/internal/testenv"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
@@ -21,10 +22,11 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 func start(t *testing.T) *servertest.Env {
 	t.Helper()
-	env := servertest.Start(t)
+	env := servertest.Start(t, func(c *server.Config) { c.Resilience.TenantLiveCalls = 20 })
 	t.Setenv("CALLFOLD_ADDR", env.Server.Addr())
 	t.Setenv("CALLFOLD_URL", env.Server.URL())
 	t.Setenv("CALLFOLD_API_KEY", env.Key)
+	t.Setenv("CALLFOLD_PLATFORM_KEY", env.PlatformKey)
 	return env
 }
 

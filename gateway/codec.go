@@ -31,7 +31,7 @@ const (
 	// smallMessage is a size that is safe to decode unseen, whatever it holds.
 	smallMessage = 16 << 10
 
-	reportsField = 1
+	reportsField, allowDeferralField = 1, 2
 )
 
 var (
@@ -68,6 +68,9 @@ func decodeBatch(b []byte, req *pb.ReportRequest) error {
 	for len(b) > 0 && len(req.Reports) <= call.MaxBatchReports {
 		number, body, rest, err := nextField(b)
 		if err != nil {
+			return refuse(req, "is not valid protobuf")
+		}
+		if number == allowDeferralField && body == nil && req.UnmarshalVT(b[:len(b)-len(rest)]) != nil {
 			return refuse(req, "is not valid protobuf")
 		}
 		if b = rest; number != reportsField || body == nil {

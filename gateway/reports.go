@@ -40,11 +40,11 @@ func (g *Gateway) report(service pb.IngestServiceServer, r *http.Request) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	reports, undecoded, err := reportjson.DecodeBatch(body)
+	req, undecoded, err := reportjson.DecodeBatch(body)
 	if err != nil {
 		return nil, err
 	}
-	res, err := service.Report(auth.With(r.Context(), p), &pb.ReportRequest{Reports: reports})
+	res, err := service.Report(auth.With(r.Context(), p), req)
 	if err != nil {
 		return nil, err
 	}

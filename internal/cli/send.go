@@ -58,12 +58,15 @@ func (c *sendCommand) Run(ctx context.Context, term *Terminal) error {
 	}
 
 	ctx, abort := context.WithCancelCause(ctx)
-	s := &fileSender{decode: decode, tenant: c.Tenant, log: term.Err, abort: abort}
+	s := &fileSender{decode: decode, tenant: c.Tenant, log: term.Err, abort: abort, open: map[int]bool{}}
 	if c.Wait {
 		s.calls = new(sentCalls)
 		defer s.calls.close()
 	}
-	sender, err := client.New(client.Config{Addr: c.Addr, APIKey: key, TLS: secure, Tenant: c.Tenant, BufferBytes: sendBufferBytes, OnError: s.failed})
+	sender, err := client.New(client.Config{
+		Addr: c.Addr, APIKey: key, TLS: secure, Tenant: c.Tenant, OnError: s.failed,
+		BufferBytes: sendBufferBytes, HeldBytes: client.DefaultBufferBytes,
+	})
 	if err != nil {
 		abort(nil)
 		return err
@@ -109,10 +112,14 @@ func greet(ctx context.Context, ingest pb.IngestServiceClient) error {
 func (s *fileSender) stoppedBy(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lastAnswered == 0 {
+	safe := s.lastAnswered
+	for line := range s.open {
+		safe = min(safe, line-1)
+	}
+	if safe == 0 {
 		return errors.New(explain(err))
 	}
-	return fmt.Errorf("%s; lines up to %d were sent, and later ones may not have been", explain(err), s.lastAnswered)
+	return fmt.Errorf("%s; lines up to %d were sent, and later ones may not have been", explain(err), safe)
 }
 
 func (s *fileSender) summarize(out io.Writer) error {

@@ -35,8 +35,10 @@ type fileSender struct {
 	accepted     int        // reports
 	badLines     int
 	ignoredLines int
-	lastAnswered int // the last line of which the server has answered for every report
+	lastAnswered int          // the last line of which the server has answered for every report
+	open         map[int]bool // the lines that still await an answer; a tenant's limit can keep early ones here
 	failingSince time.Time
+	lastFailure  string
 }
 
 // A sentLine is a line with reports on their way.
@@ -77,7 +79,11 @@ func (s *fileSender) read(ctx context.Context, c *client.Client, lines *lineRead
 		line := &sentLine{number: lines.number, unanswered: len(reports)}
 		if len(reports) == 0 {
 			s.skipped(line, err)
+			continue
 		}
+		s.mu.Lock()
+		s.open[line.number] = true
+		s.mu.Unlock()
 		for _, report := range reports {
 			key := call.Key{Tenant: cmp.Or(report.Tenant, s.tenant), ID: report.CallId, Attempt: max(report.Attempt, 1)}
 			err := c.Send(ctx, report, func(err error) { s.answered(line, key, err) })
@@ -94,7 +100,7 @@ func (s *fileSender) read(ctx context.Context, c *client.Client, lines *lineRead
 func (s *fileSender) skipped(line *sentLine, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if line.unanswered--; err == nil {
+	if s.countAnswer(line); err == nil {
 		s.ignoredLines++
 	} else {
 		s.complain(line, err)
@@ -108,15 +114,20 @@ func (s *fileSender) answered(line *sentLine, key call.Key, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failingSince = time.Time{}
-	if line.unanswered--; line.unanswered == 0 {
-		s.lastAnswered = line.number
-	}
-	if err != nil {
+	if s.countAnswer(line); err != nil {
 		s.complain(line, err)
 		return
 	}
 	if s.accepted++; s.calls != nil {
 		s.calls.add(key)
+	}
+}
+
+// countAnswer notes that one report of a line needs no more waiting for. The caller holds s.mu.
+func (s *fileSender) countAnswer(line *sentLine) {
+	if line.unanswered--; line.unanswered == 0 {
+		delete(s.open, line.number)
+		s.lastAnswered = max(s.lastAnswered, line.number)
 	}
 }
 
@@ -149,7 +160,10 @@ func (s *fileSender) failed(err error) {
 		s.abort(failure.Err)
 	case s.failingSince.IsZero():
 		s.failingSince = time.Now()
-		fmt.Fprintf(s.log, "%s (trying again for up to %s)\n", explain(failure.Err), sendPatience)
+		if why := explain(failure.Err); why != s.lastFailure { // a limit is met again and again
+			s.lastFailure = why
+			fmt.Fprintf(s.log, "%s (trying again for up to %s)\n", why, sendPatience)
+		}
 	case time.Since(s.failingSince) > sendPatience:
 		s.abort(failure.Err)
 	}

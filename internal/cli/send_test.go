@@ -18,7 +18,9 @@ import (
 
 	"github.com/callfold/callfold/internal/cli"
 	"github.com/callfold/callfold/internal/formats"
+	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/server/servertest"
+	"github.com/callfold/callfold/internal/testenv"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -146,4 +148,30 @@ func TestSend(t *testing.T) {
 		t.Setenv("CALLFOLD_API_KEY", "wrong")
 		check("callfold keys create")
 	})
+}
+
+func TestSendGoesPastATenantAtItsLimit(t *testing.T) {
+	env := servertest.Start(t, func(c *server.Config) { c.Resilience.TenantLiveCalls = 1 })
+	t.Setenv("CALLFOLD_ADDR", env.Server.Addr())
+	t.Setenv("CALLFOLD_API_KEY", env.PlatformKey)
+	env.FillLiveCalls()
+	const other = `{"tenant":"other","call_id":"%d","status":"BUSY"}` + "\n"
+	text := fmt.Sprintf(other+`{"call_id":"bad"}`+"\n"+`{"tenant":"default","call_id":"held"}`+"\n", 0)
+	for i := range 1500 { // more than one batch
+		text += fmt.Sprintf(other, i)
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	logged := make(chan string, 1)
+	go func() { _, _, log := runSend(ctx, strings.NewReader(text), "-"); logged <- log }()
+	testenv.Eventually(t, "the last line", func() bool {
+		_, err := env.Calls.GetCall(env.As(env.PlatformKey), &pb.GetCallRequest{Tenant: "other", CallId: "1499"})
+		return err == nil
+	})
+	interrupt()
+	// The interrupt may come before any answer has been read, but the held line never counts as sent.
+	log := <-logged
+	if safe := regexp.MustCompile(`lines up to (\d+)`).FindStringSubmatch(log); safe != nil && safe[1] != "1" && safe[1] != "2" {
+		t.Errorf("got %s", log)
+	}
 }

@@ -1,9 +1,11 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,63 +56,87 @@ func NewLimiter(sink Sink, cache *statecache.Cache, limits Limits, now func() ti
 	return &Limiter{sink: sink, cache: cache, limits: limits, now: now, paidUntil: map[string]time.Time{}}
 }
 
-// Append passes on every report that may come in. If any may not, it then returns a problem.Exhausted,
-// so that the sender tries the batch again; the repeats change nothing.
-func (l *Limiter) Append(ctx context.Context, reports []call.Report) error {
-	reports, refusal := l.withinRate(reports)
-	if p := l.pressure.Load(); p != nil {
-		var held *problem.Error
-		var err error
-		if reports, held, err = l.withRoom(ctx, reports, p); err != nil {
-			return err
-		} else if held != nil {
-			refusal = held
-		}
-	}
-	if len(reports) > 0 {
-		if err := l.sink.Append(ctx, reports); err != nil {
-			return err
-		}
-	}
-	if refusal != nil {
-		return refusal
-	}
-	return nil
+// A HeldBack error names the reports that a Limiter did not pass on. The others are durable.
+type HeldBack struct {
+	// Why has the reason of each tenant that was held back.
+	Why map[string]*problem.Error
+	// Reports is true at the place of each report that was.
+	Reports []bool
 }
 
-// withinRate lets a tenant's whole share of a batch in or none of it, so that a batch of any size can pass.
-func (l *Limiter) withinRate(reports []call.Report) (_ []call.Report, refusal *problem.Error) {
+func (h *HeldBack) Error() string { return h.Unwrap().Error() }
+
+// Unwrap returns the reason with the longest wait, for a sender that tries the whole batch again.
+func (h *HeldBack) Unwrap() error {
+	return slices.MaxFunc(slices.Collect(maps.Values(h.Why)), func(a, b *problem.Error) int {
+		return cmp.Or(cmp.Compare(a.RetryAfter, b.RetryAfter), cmp.Compare(a.Message, b.Message))
+	})
+}
+
+// Append passes on every report that may come in. If any may not, it then returns a *HeldBack.
+func (l *Limiter) Append(ctx context.Context, reports []call.Report) error {
+	held := &HeldBack{Why: map[string]*problem.Error{}, Reports: make([]bool, len(reports))}
+	if p := l.pressure.Load(); p != nil {
+		if err := l.holdNewCalls(ctx, reports, p, held); err != nil {
+			return err
+		}
+	}
+	// This comes second, so that new calls that are sent again and again do not use up the rate of live ones.
+	if l.holdPastRate(reports, held); len(held.Why) == 0 {
+		return l.sink.Append(ctx, reports)
+	}
+	var admitted []call.Report
+	for i := range reports {
+		if !held.Reports[i] {
+			admitted = append(admitted, reports[i])
+		}
+	}
+	if len(admitted) > 0 {
+		if err := l.sink.Append(ctx, admitted); err != nil {
+			return err
+		}
+	}
+	return held
+}
+
+// holdPastRate lets a tenant's whole share of a batch in or none of it, so that a batch of any size can pass.
+func (l *Limiter) holdPastRate(reports []call.Report, held *HeldBack) {
 	if l.limits.Rate == 0 {
-		return reports, nil
+		return
 	}
 	costs := make(map[string]int, 8)
 	for i := 0; i < len(reports); {
 		tenant, cost := reports[i].Key.Tenant, 0
 		for ; i < len(reports) && reports[i].Key.Tenant == tenant; i++ {
-			cost += 1 + weight(&reports[i])/rateBytes
+			if !held.Reports[i] {
+				cost += 1 + weight(&reports[i])/rateBytes
+			}
 		}
 		costs[tenant] += cost
 	}
 	now := l.now()
 	l.mu.Lock()
 	for tenant, cost := range costs {
-		ahead := max(l.paidUntil[tenant].Sub(now), 0)
-		if ahead < burst {
+		if ahead := max(l.paidUntil[tenant].Sub(now), 0); ahead < burst {
 			l.paidUntil[tenant] = now.Add(ahead + time.Duration(cost)*time.Second/time.Duration(l.limits.Rate))
 			delete(costs, tenant)
-		} else if wait := ahead - burst/2; refusal == nil || wait > refusal.RetryAfter {
-			refusal = exhausted(wait, "tenant %q is sending more than its limit of %d reports a second", tenant, l.limits.Rate)
+		} else {
+			held.Why[tenant] = exhausted(ahead-burst/2, "tenant %q is sending more than its limit of %d reports a second", tenant, l.limits.Rate)
 		}
 	}
 	l.mu.Unlock()
-	if refusal == nil {
-		return reports, nil
+	if len(costs) == 0 {
+		return
 	}
-	return without(reports, func(r *call.Report) bool { return costs[r.Key.Tenant] > 0 }), refusal
+	for i := range reports {
+		if _, past := costs[reports[i].Key.Tenant]; past {
+			held.Reports[i] = true
+		}
+	}
 }
 
-// withRoom holds back new calls. One whose outcome is in the batch gets in, since it leaves Redis at once.
-func (l *Limiter) withRoom(ctx context.Context, reports []call.Report, p *pressure) (_ []call.Report, refusal *problem.Error, err error) {
+// holdNewCalls lets in a new call whose outcome is in the batch, since it leaves Redis at once.
+func (l *Limiter) holdNewCalls(ctx context.Context, reports []call.Report, p *pressure, held *HeldBack) error {
 	admitted := map[call.Key]bool{}
 	var doubtful []call.Key
 	for i := range reports {
@@ -122,33 +148,27 @@ func (l *Limiter) withRoom(ctx context.Context, reports []call.Report, p *pressu
 	}
 	known, err := l.cache.Known(ctx, doubtful)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	for i, key := range doubtful {
 		switch {
 		case known[i]:
 			admitted[key] = true
-		case admitted[key] || refusal != nil:
+		case admitted[key] || held.Why[key.Tenant] != nil:
 		case p.atLimit[key.Tenant]:
-			refusal = exhausted(time.Second, "tenant %q has reached its limit of %d live calls", key.Tenant, l.limits.LiveCalls)
+			held.Why[key.Tenant] = exhausted(time.Second, "tenant %q has reached its limit of %d live calls", key.Tenant, l.limits.LiveCalls)
 		default:
-			refusal = exhausted(time.Second, "the state cache is nearly full, and takes no new calls")
+			held.Why[key.Tenant] = exhausted(time.Second, "the state cache is nearly full, and takes no new calls")
 		}
 	}
-	return without(reports, func(r *call.Report) bool { return !admitted[r.Key] }), refusal, nil
+	for i := range reports {
+		held.Reports[i] = !admitted[reports[i].Key]
+	}
+	return nil
 }
 
 func exhausted(wait time.Duration, format string, args ...any) *problem.Error {
 	return &problem.Error{Kind: problem.Exhausted, Message: fmt.Sprintf(format, args...) + "; try again shortly", RetryAfter: wait}
-}
-
-func without(reports []call.Report, drop func(*call.Report) bool) (kept []call.Report) {
-	for i := range reports {
-		if !drop(&reports[i]) {
-			kept = append(kept, reports[i])
-		}
-	}
-	return kept
 }
 
 // Run keeps the Limiter's view of Redis fresh until ctx ends.

@@ -41,7 +41,7 @@ func (s *Service) Report(ctx context.Context, req *pb.ReportRequest) (*pb.Report
 	if err != nil {
 		return nil, err
 	}
-	return s.commit(ctx, accepted, res)
+	return s.commit(ctx, req, accepted, res)
 }
 
 func (s *Service) accept(ctx context.Context, req *pb.ReportRequest) ([]call.Report, *pb.ReportResponse, error) {
@@ -87,15 +87,44 @@ func acceptFor(p *auth.Principal, m *pb.Report, now time.Time) (call.Report, *pb
 	return r, rejection
 }
 
-func (s *Service) commit(ctx context.Context, accepted []call.Report, res *pb.ReportResponse) (*pb.ReportResponse, error) {
-	if len(accepted) > 0 {
-		if err := s.Sink.Append(ctx, accepted); err != nil {
+func (s *Service) commit(ctx context.Context, req *pb.ReportRequest, accepted []call.Report, res *pb.ReportResponse) (*pb.ReportResponse, error) {
+	stored := len(accepted)
+	if stored > 0 {
+		err := s.Sink.Append(ctx, accepted)
+		if held, ok := errors.AsType[*HeldBack](err); ok && req.AllowDeferral {
+			stored -= listDeferred(req, accepted, held, res)
+		} else if err != nil {
 			return nil, err
 		}
 	}
-	s.Stats.Accepted.Add(int64(len(accepted)))
-	res.Accepted = new(uint32(len(accepted)))
+	s.Stats.Accepted.Add(int64(stored))
+	res.Accepted = new(uint32(stored))
 	return res, nil
+}
+
+// listDeferred names in res the reports that were held back, by their places in req, and counts them.
+func listDeferred(req *pb.ReportRequest, accepted []call.Report, held *HeldBack, res *pb.ReportResponse) (count int) {
+	rejected := make(map[uint32]bool, len(res.Rejected))
+	for _, r := range res.Rejected {
+		rejected[r.GetIndex()] = true
+	}
+	byTenant, place := map[string]*pb.Deferral{}, uint32(0)
+	for i := range accepted {
+		for req.Reports[place] == nil || rejected[place] {
+			place++
+		}
+		if tenant := accepted[i].Key.Tenant; held.Reports[i] {
+			if byTenant[tenant] == nil {
+				why := held.Why[tenant]
+				byTenant[tenant] = &pb.Deferral{Tenant: tenant, Message: why.Message, RetrySeconds: why.RetryAfter.Seconds()}
+				res.Deferred = append(res.Deferred, byTenant[tenant])
+			}
+			byTenant[tenant].Indexes = append(byTenant[tenant].Indexes, place)
+			count++
+		}
+		place++
+	}
+	return count
 }
 
 // streamWindow is how many batches of one stream may wait for the sink at once.
@@ -159,7 +188,7 @@ func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers c
 			return
 		}
 		go func() {
-			res, err := s.commit(context.WithoutCancel(ctx), accepted, res)
+			res, err := s.commit(context.WithoutCancel(ctx), req, accepted, res)
 			next <- answer{res, err}
 		}()
 	}

@@ -56,6 +56,8 @@ func (c Config) connection() ([]kgo.Opt, error) {
 		return nil, errors.New("--kafka-group and --kafka-rejected-topic cannot be empty")
 	case slices.Contains(c.Topics, c.RejectedTopic):
 		return nil, fmt.Errorf("bad records would circle for ever in %q; name another --kafka-rejected-topic", c.RejectedTopic)
+	case slices.Contains(c.Topics, c.Group+waitingSuffix) || c.RejectedTopic == c.Group+waitingSuffix:
+		return nil, fmt.Errorf("callfold keeps the topic %q for itself; name another --kafka-group", c.Group+waitingSuffix)
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("callfold")}
 	if c.TLS || c.CAFile != "" || c.CertFile != "" || c.KeyFile != "" {

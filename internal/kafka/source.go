@@ -8,13 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/auth"
@@ -46,7 +48,8 @@ type Ingest func(context.Context, *pb.ReportRequest) (*pb.ReportResponse, error)
 
 // A Source is one member of the consumer group.
 type Source struct {
-	// Records counts records by result: accepted, ignored (not about a call), or rejected.
+	// Records counts records by result: accepted, ignored (not about a call), rejected, or
+	// deferred (moved to the waiting topic, where it is counted again).
 	Records *prometheus.CounterVec
 
 	config     Config
@@ -55,7 +58,19 @@ type Source struct {
 	ingest     Ingest
 	log        *slog.Logger
 
-	rejectedTopicTried atomic.Bool
+	rejected, waiting ownTopic
+	// parked tells that the waiting topic has been written to.
+	parked     chan struct{}
+	waitingLog rate.Sometimes
+}
+
+// A reader reads either the user's topics or the waiting topic.
+type reader struct {
+	*Source
+	client *kgo.Client
+	decode formats.Decoder
+	// patience is how long reports that a limit holds back are tried before they are moved to the waiting topic.
+	patience time.Duration
 }
 
 // New checks the configuration. It does not connect.
@@ -71,10 +86,14 @@ func New(config Config, ingest Ingest, log *slog.Logger) (*Source, error) {
 	records := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "callfold_kafka_records_total", Help: "Kafka records read, by result.",
 	}, []string{"result"})
-	for _, result := range []string{"accepted", "ignored", "rejected"} {
+	for _, result := range []string{"accepted", "ignored", "rejected", "deferred"} {
 		records.WithLabelValues(result)
 	}
-	return &Source{Records: records, config: config, connection: connection, decode: decode, ingest: ingest, log: log}, nil
+	return &Source{
+		Records: records, config: config, connection: connection, decode: decode, ingest: ingest, log: log,
+		rejected: ownTopic{name: config.RejectedTopic}, waiting: ownTopic{name: config.Group + waitingSuffix},
+		parked: make(chan struct{}, 1), waitingLog: rate.Sometimes{Interval: time.Minute},
+	}, nil
 }
 
 func decodeProtobuf(payload []byte) ([]*pb.Report, error) {
@@ -87,13 +106,25 @@ func decodeProtobuf(payload []byte) ([]*pb.Report, error) {
 
 // Run reads until ctx ends. It outlasts outages of Kafka and of the stores, and logs them.
 func (s *Source) Run(ctx context.Context) error {
+	first := &reader{Source: s, decode: s.decode}
+	return first.run(ctx, s.config.Topics, func() {
+		if first.checkTopics(ctx); !first.awaitWaitingTopic(ctx) {
+			return
+		}
+		second := &reader{Source: s, decode: decodeProtobuf, patience: waitingPatience}
+		_ = second.run(ctx, []string{s.waiting.name}, func() {}) // the same options have just made a client
+	})
+}
+
+// run reads the topics until ctx ends, with beside running meanwhile.
+func (r *reader) run(ctx context.Context, topics []string, beside func()) (err error) {
 	clientCtx, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
-	client, err := kgo.NewClient(append(s.connection,
+	r.client, err = kgo.NewClient(append(slices.Clip(r.connection),
 		kgo.WithContext(clientCtx),
-		kgo.WithLogger(warnings{s.log}),
-		kgo.ConsumerGroup(s.config.Group),
-		kgo.ConsumeTopics(s.config.Topics...),
+		kgo.WithLogger(warnings{r.log}),
+		kgo.ConsumerGroup(r.config.Group),
+		kgo.ConsumeTopics(topics...),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.AutoCommitMarks(),
@@ -102,40 +133,40 @@ func (s *Source) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("kafka: %w", err)
 	}
-	var check sync.WaitGroup
-	check.Go(func() { s.checkTopics(ctx, client) })
+	var others sync.WaitGroup
+	others.Go(beside)
 	defer func() {
 		// Closing commits what was marked and hands the partitions over. If the brokers are away,
 		// it is cut short, and the last records are read again.
 		defer time.AfterFunc(leaveTimeout, abort).Stop()
-		client.Close()
-		check.Wait()
+		r.client.Close()
+		others.Wait()
 	}()
 
-	s.consume(ctx, client)
+	r.consume(ctx)
 	return nil
 }
 
 // consume works on several polls at once, but marks them for commit in order, so that no offset
 // passes a record that is not yet durable.
-func (s *Source) consume(ctx context.Context, client *kgo.Client) {
+func (r *reader) consume(ctx context.Context) {
 	var polls errgroup.Group
 	polls.SetLimit(pollsInFlight)
 	last := make(chan bool, 1) // whether the latest poll, and all before it, were taken
 	last <- true
 	for ctx.Err() == nil {
-		fetches := client.PollRecords(ctx, pollRecords)
+		fetches := r.client.PollRecords(ctx, pollRecords)
 		fetches.EachError(func(topic string, partition int32, err error) {
 			if ctx.Err() == nil {
-				s.log.Warn("reading from Kafka", "topic", topic, "partition", partition, "error", err)
+				r.log.Warn("reading from Kafka", "topic", topic, "partition", partition, "error", err)
 			}
 		})
 		records, before, this := fetches.Records(), last, make(chan bool, 1)
 		last = this
 		polls.Go(func() error {
-			taken := s.take(ctx, client, records) && <-before
+			taken := r.take(ctx, records) && <-before
 			if taken {
-				client.MarkCommitRecords(records...)
+				r.client.MarkCommitRecords(records...)
 			}
 			this <- taken
 			return nil
@@ -151,24 +182,30 @@ type batch struct {
 	bytes   int
 }
 
-// take reports whether every record is now durable or set aside. It gives up only when ctx ends.
-func (s *Source) take(ctx context.Context, client *kgo.Client, records []*kgo.Record) bool {
+// A result says, by their places, which records of a poll are bad and why, and which were moved to the waiting topic.
+type result struct {
+	faults map[int]string
+	parked map[int]bool
+}
+
+// take reports whether every record is now durable, moved or set aside. It gives up only when ctx ends.
+func (r *reader) take(ctx context.Context, records []*kgo.Record) bool {
 	var (
 		b       batch
-		faults  = map[int]string{}
+		result  = result{faults: map[int]string{}, parked: map[int]bool{}}
 		ignored int
 	)
 	for i, record := range records {
-		reports, err := s.reports(record)
+		reports, err := r.reports(record)
 		if err != nil {
-			faults[i] = err.Error()
+			result.faults[i] = err.Error()
 		} else if len(reports) == 0 {
 			ignored++
 		}
 		for _, report := range reports {
 			size := report.SizeVT()
 			if len(b.reports) == batchReports || b.bytes+size > batchBytes {
-				if !s.deliver(ctx, b, faults) {
+				if !r.deliver(ctx, b, result) {
 					return false
 				}
 				b = batch{}
@@ -176,25 +213,27 @@ func (s *Source) take(ctx context.Context, client *kgo.Client, records []*kgo.Re
 			b.reports, b.origins, b.bytes = append(b.reports, report), append(b.origins, i), b.bytes+size
 		}
 	}
-	if !s.deliver(ctx, b, faults) || !s.setAside(ctx, client, records, faults) {
+	if !r.deliver(ctx, b, result) || !r.setAside(ctx, records, result.faults) {
 		return false
 	}
-	s.Records.WithLabelValues("accepted").Add(float64(len(records) - ignored - len(faults)))
-	s.Records.WithLabelValues("ignored").Add(float64(ignored))
-	s.Records.WithLabelValues("rejected").Add(float64(len(faults)))
+	maps.DeleteFunc(result.parked, func(i int, _ bool) bool { return result.faults[i] != "" })
+	r.Records.WithLabelValues("accepted").Add(float64(len(records) - ignored - len(result.faults) - len(result.parked)))
+	r.Records.WithLabelValues("ignored").Add(float64(ignored))
+	r.Records.WithLabelValues("deferred").Add(float64(len(result.parked)))
+	r.Records.WithLabelValues("rejected").Add(float64(len(result.faults)))
 	return true
 }
 
 // reports fills in what a record leaves out from the record itself, never from the clock.
-func (s *Source) reports(record *kgo.Record) ([]*pb.Report, error) {
+func (r *reader) reports(record *kgo.Record) ([]*pb.Report, error) {
 	if record.Value == nil { // a tombstone
 		return nil, nil
 	}
-	reports, err := s.decode(record.Value)
+	reports, err := r.decode(record.Value)
 	if err != nil {
 		return nil, err
 	}
-	tenant := s.config.Tenant
+	tenant := r.config.Tenant
 	for _, header := range record.Headers {
 		if header.Key == tenantHeader {
 			tenant = cmp.Or(string(header.Value), tenant)
@@ -209,38 +248,60 @@ func (s *Source) reports(record *kgo.Record) ([]*pb.Report, error) {
 	return reports, nil
 }
 
-// deliver tries until ingest answers or ctx ends, and adds the rejections to faults.
-func (s *Source) deliver(ctx context.Context, b batch, faults map[int]string) bool {
-	if len(b.reports) == 0 {
-		return true
-	}
-	for {
-		response, err := s.ingest(auth.With(ctx, principal), &pb.ReportRequest{Reports: b.reports})
-		if err == nil {
-			for _, r := range response.Rejected {
-				origin := b.origins[r.GetIndex()]
-				faults[origin] = cmp.Or(faults[origin], r.Field+": "+r.Message)
-			}
-			return true
-		}
-		if ctx.Err() != nil {
-			return false
-		}
+// deliver tries until every report is durable, rejected or moved, or ctx ends.
+func (r *reader) deliver(ctx context.Context, b batch, result result) bool {
+	for began := time.Now(); len(b.reports) > 0; {
 		delay := retryDelay
-		if p, ok := errors.AsType[*problem.Error](err); ok {
-			if p.Kind == problem.Invalid && len(b.reports) == 1 { // too large even for a request of its own
-				faults[b.origins[0]] = p.Message
+		response, err := r.ingest(auth.With(ctx, principal), &pb.ReportRequest{Reports: b.reports, AllowDeferral: true})
+		p, _ := errors.AsType[*problem.Error](err)
+		switch {
+		case err == nil:
+			for _, rejection := range response.Rejected {
+				origin := b.origins[rejection.GetIndex()]
+				result.faults[origin] = cmp.Or(result.faults[origin], rejection.Field+": "+rejection.Message)
+			}
+			if b, delay = b.deferred(response); len(b.reports) == 0 {
 				return true
 			}
-			delay = cmp.Or(p.RetryAfter, delay)
+			if time.Since(began) >= r.patience && r.park(ctx, b.reports) {
+				for _, origin := range b.origins {
+					result.parked[origin] = true
+				}
+				r.waitingLog.Do(func() {
+					r.log.Warn("Kafka records are waiting for a limit", "in", r.waiting.name, "limit", response.Deferred[0].Message)
+				})
+				return true
+			}
+		case ctx.Err() != nil:
+			return false
+		case p != nil && p.Kind == problem.Invalid && len(b.reports) == 1: // too large even for a request of its own
+			result.faults[b.origins[0]] = p.Message
+			return true
+		default:
+			if p != nil {
+				delay = cmp.Or(p.RetryAfter, delay)
+			}
+			r.log.Warn("Kafka records are waiting for ingest", "error", err)
 		}
-		s.log.Warn("Kafka records are waiting for ingest", "error", err)
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 			return false
 		}
 	}
+	return true
+}
+
+// deferred returns the reports that an answer holds back, and how soon the first of them may come again.
+func (b batch) deferred(response *pb.ReportResponse) (rest batch, delay time.Duration) {
+	delay = waitingPatience
+	for _, deferral := range response.Deferred {
+		delay = min(delay, time.Duration(deferral.RetrySeconds*float64(time.Second)))
+		for _, i := range deferral.Indexes {
+			rest.reports, rest.origins = append(rest.reports, b.reports[i]), append(rest.origins, b.origins[i])
+		}
+	}
+	return rest, delay
 }
 
 // warnings passes on what the Kafka library thinks worth a warning, such as a refused login.

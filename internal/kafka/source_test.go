@@ -62,10 +62,12 @@ func (b *broker) committed(t testing.TB) int64 {
 	request.Group = b.config.Group
 	response, err := request.RequestWith(t.Context(), b.producer)
 	must(t, err)
-	if len(response.Topics) == 0 {
-		return 0
+	for _, read := range response.Topics {
+		if read.Topic == topic {
+			return read.Partitions[0].Offset
+		}
 	}
-	return response.Topics[0].Partitions[0].Offset
+	return 0
 }
 
 func (b *broker) run(t testing.TB, ingest kafka.Ingest) (source *kafka.Source, stop func()) {

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,16 +35,17 @@ func Decode(data []byte) (*pb.Report, *pb.Rejection) {
 	return t.report(bytes.TrimPrefix(data, []byte(bom)))
 }
 
-// DecodeBatch reads {"reports": [...]}. Where a report is rejected, its place in reports is nil.
+// DecodeBatch reads a ReportRequest. Where a report is rejected, its place in reports is nil.
 // It fails, with a problem.Invalid, only if the envelope is broken or holds too many reports.
-func DecodeBatch(body []byte) (reports []*pb.Report, rejected []*pb.Rejection, err error) {
-	items, err := split(bytes.TrimPrefix(body, []byte(bom)))
+func DecodeBatch(body []byte) (req *pb.ReportRequest, rejected []*pb.Rejection, err error) {
+	req = new(pb.ReportRequest)
+	items, err := split(bytes.TrimPrefix(body, []byte(bom)), req)
 	if err != nil {
 		return nil, nil, problem.New(problem.Invalid, `%v; the body must be {"reports": [...]}, with at most %d reports`, err, call.MaxBatchReports)
 	}
 	t := transcoders.Get().(*transcoder)
 	defer transcoders.Put(t)
-	reports = make([]*pb.Report, len(items))
+	reports := make([]*pb.Report, len(items))
 	entries := 0
 	for i, item := range items {
 		var rejection *pb.Rejection
@@ -54,11 +56,12 @@ func DecodeBatch(body []byte) (reports []*pb.Report, rejected []*pb.Rejection, e
 			return nil, nil, problem.New(problem.Invalid, "the request holds more than %d turns, events, labels and other entries; send several", call.MaxBatchItems)
 		}
 	}
-	return reports, rejected, nil
+	req.Reports = reports
+	return req, rejected, nil
 }
 
-// split returns the text of each report in a batch.
-func split(body []byte) ([][]byte, error) {
+// split returns the text of each report in a batch, and reads the batch's other fields into req.
+func split(body []byte, req *pb.ReportRequest) ([][]byte, error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(body))
 	open, err := dec.ReadToken()
 	if errors.Is(err, io.EOF) {
@@ -67,30 +70,58 @@ func split(body []byte) ([][]byte, error) {
 	if err != nil || open.Kind() != '{' {
 		return nil, errors.New("the body is not a JSON object")
 	}
+	if found, err := readOptions(dec, req); err != nil || !found {
+		return nil, err
+	}
+	list, err := dec.ReadToken()
+	if err != nil || (list.Kind() != '[' && list.Kind() != 'n') {
+		return nil, errors.New("reports is not a list")
+	}
 	var items [][]byte
 	rest := body[dec.InputOffset():]
-	if dec.PeekKind() != '}' {
+	if list.Kind() == '[' {
+		if items, rest, err = splitList(rest); err != nil {
+			return nil, err
+		}
+	}
+	if rest = bytes.Trim(rest, whitespace); string(rest) == "}" {
+		return items, nil
+	}
+	// What follows the list is read as the rest of an object, in which reports may not come again.
+	dec = jsontext.NewDecoder(io.MultiReader(strings.NewReader(`{"reports":[]`), bytes.NewReader(rest)))
+	for range 4 {
+		_, _ = dec.ReadToken() // those of the text above
+	}
+	_, err = readOptions(dec, req)
+	return items, err
+}
+
+// readOptions reads a batch's members up to the name "reports", which it reports having found, or to the end of the body.
+func readOptions(dec *jsontext.Decoder, req *pb.ReportRequest) (found bool, err error) {
+	for {
 		name, err := dec.ReadToken()
 		if err != nil {
-			return nil, syntaxFault(err)
+			return false, syntaxFault(err)
 		}
-		if name.String() != "reports" {
-			return nil, faultf("unknown field %.64q", name.String())
-		}
-		list, err := dec.ReadToken()
-		if err != nil || (list.Kind() != '[' && list.Kind() != 'n') {
-			return nil, errors.New("reports is not a list")
-		}
-		if rest = body[dec.InputOffset():]; list.Kind() == '[' {
-			if items, rest, err = splitList(rest); err != nil {
-				return nil, err
+		if name.Kind() == '}' {
+			if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+				return false, errors.New("there is more text after the closing }")
 			}
+			return false, nil
+		}
+		switch name.String() {
+		case "reports":
+			return true, nil
+		case "allow_deferral", "allowDeferral":
+			value, err := dec.ReadToken()
+			if kind := value.Kind(); err != nil || (kind != 't' && kind != 'f' && kind != 'n') {
+				return false, errors.New("allow_deferral must be true or false")
+			}
+			req.AllowDeferral = value.Kind() == 't'
+		default:
+			return false, faultf("unknown field %.64q", name.String())
 		}
 	}
-	if rest = bytes.Trim(rest, whitespace); string(rest) != "}" {
-		return nil, faultf("found %.32q where the body should end with }", rest)
-	}
-	return items, nil
 }
 
 // splitList cuts the text after a [ at its commas, and returns what follows the ]. It follows only

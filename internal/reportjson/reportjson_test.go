@@ -19,7 +19,7 @@ const everyField = `{"call_id":"c/1","attempt":2,"tenant":"acme","at":"2026-03-0
 "summary":"said \"yes\"\n\ud83d\ude00","recording_url":"u","talk_seconds":0,"billedSeconds":"60","cost":"0.05","costs":{"llm":"0.01","t\u0074s":"1"},
 "currency":"USD","turns":[{"index":0,"role":"agent","text":"नमस्ते","at":"2026-03-01T03:30:01Z","latency_ms":640,"stt_ms":1,"llm_ms":2,"tts_ms":3e0},{}],
 "events":[{"at":null,"kind":"tool","text":"lookup"}],"transcript":"t","agent_config":{"a":[1,-2.5,null,true,"s",{"b":{}},[]],"":false},
-"labels":{"plan":"gold"},"numbers":{"score":0},"timeout_seconds":30,"clear":["region"],"status_override":"FAILED","void":false}`
+"labels":{"plan":"gold"},"numbers":{"score":0},"timeout_seconds":30,"clear":["region"],"status_override":"FAILED","undated":true,"void":false}`
 
 func viaProtojson(t testing.TB, text string) *pb.Report {
 	t.Helper()
@@ -92,7 +92,8 @@ func TestABadReportIsRejectedAlone(t *testing.T) {
 		{`null`, "report", "an object"},
 		{`{} {}`, "report", "more text"},
 	} {
-		reports, rejected, err := DecodeBatch([]byte(`{"reports": [{"call_id":"a\\"}, ` + c.report + ` ,{"call_id":"\",b"}] }`))
+		req, rejected, err := DecodeBatch([]byte(`{"reports": [{"call_id":"a\\"}, ` + c.report + ` ,{"call_id":"\",b"}] }`))
+		reports := req.GetReports()
 		if err != nil || len(reports) != 3 || len(rejected) != 1 {
 			t.Errorf("%.60s: got %d reports, %v, %v", c.report, len(reports), rejected, err)
 			continue
@@ -113,14 +114,16 @@ func batchOf(report string, n int) []byte {
 func TestEnvelope(t *testing.T) {
 	for body, want := range map[string]int{
 		`{}`: 0, `{"reports":null}`: 0, "\ufeff{ \"reports\" : [ ] }\r\n": 0, string(batchOf("{}", 10_000)): 10_000,
+		`{"allow_deferral":true,"reports":[{}]}`: 1, `{"reports":[{},{}] , "allowDeferral": true}`: 2, `{"allow_deferral":false}`: 0,
 	} {
-		if reports, _, err := DecodeBatch([]byte(body)); err != nil || len(reports) != want {
-			t.Errorf("%.40q: got %d reports, %v", body, len(reports), err)
+		if req, _, err := DecodeBatch([]byte(body)); err != nil || len(req.Reports) != want || req.AllowDeferral != strings.Contains(body, "true") {
+			t.Errorf("%.40q: got %.80v, %v", body, req.String(), err)
 		}
 	}
 	for _, body := range []string{
 		``, `[]`, `{`, `{"call_id":"a"}`, `{"reports":{}}`, `{"reports":[{}`, `{"reports":[{},]}`, `{"reports":[{}}`,
 		`{"reports":[{"a":"b}]}`, `{"reports":[],"x":1}`, `{"reports":[]}{}`, string(batchOf("{}", 10_001)),
+		`{"reports":[],"reports":[]}`, `{"reports":[],}`, `{"allow_deferral":1}`,
 	} {
 		if _, _, err := DecodeBatch([]byte(body)); !problem.Is(err, problem.Invalid) {
 			t.Errorf("%.40q: got %v", body, err)
@@ -138,7 +141,8 @@ func FuzzDecode(f *testing.F) {
 		if (got == nil) == (rejection == nil) || !bytes.Equal(data, original) {
 			t.Fatalf("got %v and %v, and left %q", got, rejection, data)
 		}
-		batch, rejected, err := DecodeBatch(batchOf(string(data), 2))
+		req, rejected, err := DecodeBatch(batchOf(string(data), 2))
+		batch := req.GetReports()
 		// Marshal refuses invalid UTF-8.
 		if _, err := proto.Marshal(&pb.ReportResponse{Rejected: append(rejected, rejection)}); err != nil {
 			t.Fatal(err)

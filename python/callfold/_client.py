@@ -1,4 +1,4 @@
-"""A bounded buffer, and the thread that empties it."""
+"""The client, and the thread that empties its buffer."""
 
 from __future__ import annotations
 
@@ -12,21 +12,20 @@ import ssl
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
+from ._buffer import Buffer, Entry
 from ._errors import BufferFullError, ClosedError, Error, FlushError, RejectedError, RetryError
-from ._http import Endpoint
+from ._http import Answer, Endpoint
 from ._report import Report, encode
 
-_BATCH_REPORTS = 5000
-_BATCH_BYTES = 1_000_000  # under the 1 MiB that proxies allow by default
 _MAX_REPORT_BYTES = 8 << 20  # as JSON; the server's own limit of 1 MiB does not count escapes
 _MIN_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 5.0
 _EXIT_SECONDS = 5.0
 _KEPT_REJECTIONS = 16
+_OUTCOMES = ("COMPLETED", "NO_ANSWER", "BUSY", "CANCELED", "FAILED")
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 _log = logging.getLogger("callfold")
@@ -66,10 +65,7 @@ class Client:
     def _start_empty(self) -> None:
         self._endpoint = self._connect()
         self._changed = threading.Condition()  # guards all that follows
-        self._queue: deque[bytes] = deque()
-        self._buffered = 0  # bytes, those in flight included
-        self._taken = 0  # reports ever buffered
-        self._settled = 0  # of those, how many were acknowledged or rejected
+        self._buffer = Buffer(self._buffer_bytes)
         self._last_stamp = 0
         self._failure: RetryError | None = None  # the latest, until a batch gets through
         self._rejected: list[RejectedError] = []
@@ -97,16 +93,15 @@ class Client:
         with self._changed:
             if self._closed:
                 raise ClosedError("the client is closed")
-            if self._buffered and self._buffered + len(data) > self._buffer_bytes:
-                raise BufferFullError(f"the client's buffer is full ({self._failure or 'no answer yet'})")
+            idle = self._buffer.idle
+            if not self._buffer.add(data, fields.get("tenant"), fields.get("status") in _OUTCOMES):
+                why = self._failure or self._buffer.refusal() or "no answer yet"
+                raise BufferFullError(f"the client's buffer is full ({why})")
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="callfold", daemon=True)
                 self._thread.start()
-            if not self._queue:
+            if idle:
                 self._changed.notify_all()
-            self._queue.append(data)
-            self._buffered += len(data)
-            self._taken += 1
 
     def _stamp(self) -> str:
         # Never the same microsecond twice: of two reports in a row, the second must win the fold.
@@ -121,14 +116,16 @@ class Client:
         the time is up. The client goes on trying in the last two cases.
         """
         with self._changed:
-            target = self._taken
-            self._changed.wait_for(
-                lambda: self._settled >= target or self._stopped or (self._failure and self._failure.needs_action),
-                timeout,
-            )
-            unsent = max(target - self._settled, 0)
-            if unsent or self._rejected:
-                error = FlushError(self._rejected, self._rejected_count, unsent, self._failure)
+            wait = self._buffer.start_wait()
+            try:
+                self._changed.wait_for(
+                    lambda: not wait.left or self._stopped or (self._failure and self._failure.needs_action), timeout
+                )
+            finally:
+                self._buffer.waits.discard(wait)
+            if wait.left or self._rejected:
+                failure = self._failure or self._buffer.refusal()
+                error = FlushError(self._rejected, self._rejected_count, wait.left, failure)
                 self._rejected, self._rejected_count = [], 0
                 raise error
 
@@ -169,28 +166,25 @@ class Client:
             self._deliver(batch)
         self._endpoint.close()
 
-    def _next_batch(self) -> list[bytes]:
+    def _next_batch(self) -> list[Entry]:
         """Take whatever came while the last batch was in flight. There is no timer."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._stopped)
-            if self._stopped:
-                return []
-            batch = [self._queue.popleft()]
-            size = len(batch[0])
-            while self._queue and len(batch) < _BATCH_REPORTS and size + len(self._queue[0]) <= _BATCH_BYTES:
-                size += len(self._queue[0])
-                batch.append(self._queue.popleft())
-            return batch
+            while not self._stopped:
+                if batch := self._buffer.next_batch():
+                    return batch
+                self._changed.wait(self._buffer.next_due())
+            return []
 
-    def _deliver(self, batch: list[bytes]) -> None:
+    def _deliver(self, batch: list[Entry]) -> None:
         backoff = _MIN_RETRY_SECONDS
         while not self._stopped:
             try:
-                return self._settle(batch, self._endpoint.post(batch))
+                return self._settle(batch, self._endpoint.post([entry.data for entry in batch]))
             except RetryError as failure:
                 if failure.status == 413:  # a proxy allows less than the server does
                     if len(batch) == 1:
-                        return self._settle(batch, [RejectedError(json.loads(batch[0]), "report", str(failure))])
+                        error = RejectedError(json.loads(batch[0].data), "report", str(failure))
+                        return self._settle(batch, Answer([error], []))
                     self._deliver(batch[: len(batch) // 2])
                     return self._deliver(batch[len(batch) // 2 :])
                 self._tell(failure)
@@ -201,16 +195,19 @@ class Client:
                     self._changed.wait_for(lambda: self._stopped, delay)
                 backoff = min(2 * backoff, _MAX_RETRY_SECONDS)
 
-    def _settle(self, batch: list[bytes], rejected: list[RejectedError]) -> None:
-        for error in rejected:
+    def _settle(self, batch: list[Entry], answer: Answer) -> None:
+        for error in answer.rejected:
             self._tell(error)
+        deferred = {i for deferral in answer.deferred for i in deferral.indexes}
         with self._changed:
-            self._rejected += rejected[: _KEPT_REJECTIONS - len(self._rejected)]
-            self._rejected_count += len(rejected)
-            self._buffered -= sum(map(len, batch))
-            self._settled += len(batch)
+            self._rejected += answer.rejected[: _KEPT_REJECTIONS - len(self._rejected)]
+            self._rejected_count += len(answer.rejected)
+            news = [d.why for d in answer.deferred if self._buffer.hold(d.tenant, [batch[i] for i in d.indexes], d.why)]
+            self._buffer.settle([entry for i, entry in enumerate(batch) if i not in deferred])
             self._failure = None
             self._changed.notify_all()
+        for refusal in news:
+            self._tell(refusal)
 
     def _tell(self, error: Error) -> None:
         try:

@@ -6,11 +6,28 @@ import http.client
 import json
 import ssl
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ._errors import RejectedError, RetryError
 
 _TIMEOUT_SECONDS = 30
+_MIN_DEFERRAL_SECONDS = 0.1
+
+
+class Deferral(NamedTuple):
+    """The places in a batch of one tenant's reports that a limit held back."""
+
+    tenant: str
+    indexes: list[int]
+    why: RetryError
+
+
+class Answer(NamedTuple):
+    """The reports of a batch that are not durable."""
+
+    rejected: list[RejectedError]
+    deferred: list[Deferral]
 
 
 class Endpoint:
@@ -31,10 +48,10 @@ class Endpoint:
         self._path = parts.path.rstrip("/") + "/v1/reports"
         self._headers = {"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"}
 
-    def post(self, batch: Sequence[bytes]) -> list[RejectedError]:
-        """Return the rejections once all other reports are durable, or raise RetryError."""
+    def post(self, batch: Sequence[bytes]) -> Answer:
+        """Return the server's answer, or raise RetryError."""
         try:
-            response, body = self._exchange(b'{"reports":[' + b",".join(batch) + b"]}")
+            response, body = self._exchange(b'{"allow_deferral":true,"reports":[' + b",".join(batch) + b"]}")
         except (OSError, http.client.HTTPException) as error:
             self.close()
             raise RetryError(f"cannot reach {self._url}: {error!r}") from error
@@ -45,8 +62,17 @@ class Endpoint:
                     RejectedError(json.loads(batch[r["index"]]), r.get("field", ""), r.get("message", ""))
                     for r in answer.get("rejected", [])
                 ]
-                if answer["accepted"] + len(rejected) == len(batch):
-                    return rejected
+                deferred = [
+                    Deferral(
+                        d["tenant"],
+                        [range(len(batch))[i] for i in d["indexes"]],
+                        RetryError(d["message"], 429, max(d.get("retry_seconds", 0), _MIN_DEFERRAL_SECONDS)),
+                    )
+                    for d in answer.get("deferred", [])
+                    if d["indexes"]
+                ]
+                if answer["accepted"] + len(rejected) + sum(len(d.indexes) for d in deferred) == len(batch):
+                    return Answer(rejected, deferred)
             except (ValueError, LookupError, TypeError, AttributeError):
                 pass  # some other server said 200, which acknowledges nothing
         retry_after = response.getheader("Retry-After", "")

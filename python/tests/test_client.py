@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import queue
 import subprocess
 import sys
 import threading
@@ -16,10 +17,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import callfold
 
 
-def get_call(call_id):
+def get_call(call_id, tenant=""):
     request = urllib.request.Request(
-        f"{os.environ['CALLFOLD_URL']}/v1/calls/{call_id}",
-        headers={"Authorization": "Bearer " + os.environ["CALLFOLD_API_KEY"]},
+        f"{os.environ['CALLFOLD_URL']}/v1/calls/{call_id}?tenant={tenant}",
+        headers={"Authorization": "Bearer " + os.environ["CALLFOLD_PLATFORM_KEY" if tenant else "CALLFOLD_API_KEY"]},
     )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         return json.load(response)
@@ -84,6 +85,41 @@ class RealServer(unittest.TestCase):
         """
         subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)
         self.assertEqual(get_call("child")["status"], "RINGING")
+
+    def test_a_tenant_at_its_limit_holds_up_no_other(self):
+        told = queue.SimpleQueue()
+        client = callfold.Client(api_key=os.environ["CALLFOLD_PLATFORM_KEY"], buffer_bytes=50_000, on_error=told.put)
+        calls = []
+
+        def queue_call():
+            client.report({"tenant": "loud", "call_id": f"c{len(calls)}", "status": "QUEUED"})
+            calls.append(f"c{len(calls)}")
+
+        def report_when_there_is_room(report):
+            while True:
+                try:
+                    return client.report(report)
+                except callfold.BufferFullError:
+                    time.sleep(0.001)
+
+        while told.empty():  # the server counts live calls twice a second
+            queue_call()
+            time.sleep(0.01)
+        self.assertIn("limit of 20 live calls", str(told.get()))
+        with self.assertRaises(callfold.BufferFullError):
+            while True:
+                queue_call()
+        for _ in range(2000):  # several buffers' worth
+            report_when_there_is_room({"tenant": "quiet", "call_id": "c", "status": "RINGING"})
+        self.assertEqual(get_call("c", "quiet")["status"], "RINGING")
+        with self.assertRaises(callfold.FlushError) as caught:
+            client.flush(timeout=0)
+        self.assertEqual(caught.exception.failure.status, 429)
+
+        for call_id in calls:
+            report_when_there_is_room({"tenant": "loud", "call_id": call_id, "status": "CANCELED"})
+        client.close(timeout=None)
+        self.assertEqual([step["status"] for step in get_call(calls[-1], "loud")["timeline"]], ["QUEUED", "CANCELED"])
 
     def test_the_types_list_every_field(self):
         with open(os.environ["CALLFOLD_OPENAPI"], encoding="utf-8") as file:

@@ -25,7 +25,10 @@ const (
 type ReportRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The reports, in any order.
-	Reports       []*Report `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
+	Reports []*Report `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
+	// True says that the sender reads `deferred` in the answer. A tenant's limit then holds back only
+	// that tenant's reports, where it would otherwise fail the batch.
+	AllowDeferral bool `protobuf:"varint,2,opt,name=allow_deferral,json=allowDeferral,proto3" json:"allow_deferral,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -67,13 +70,22 @@ func (x *ReportRequest) GetReports() []*Report {
 	return nil
 }
 
+func (x *ReportRequest) GetAllowDeferral() bool {
+	if x != nil {
+		return x.AllowDeferral
+	}
+	return false
+}
+
 // What became of one batch.
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many reports are now durable.
 	Accepted *uint32 `protobuf:"varint,1,opt,name=accepted,proto3,oneof" json:"accepted,omitempty"`
-	// The others.
-	Rejected      []*Rejection `protobuf:"bytes,2,rep,name=rejected,proto3" json:"rejected,omitempty"`
+	// The reports that were refused for good.
+	Rejected []*Rejection `protobuf:"bytes,2,rep,name=rejected,proto3" json:"rejected,omitempty"`
+	// The reports to send again later, by tenant. Empty unless the request set allow_deferral.
+	Deferred      []*Deferral `protobuf:"bytes,3,rep,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -122,6 +134,86 @@ func (x *ReportResponse) GetRejected() []*Rejection {
 	return nil
 }
 
+func (x *ReportResponse) GetDeferred() []*Deferral {
+	if x != nil {
+		return x.Deferred
+	}
+	return nil
+}
+
+// A Deferral names the reports of one tenant that a limit held back. They were not stored.
+type Deferral struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose reports they are.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Their places in the batch, from 0.
+	Indexes []uint32 `protobuf:"varint,2,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
+	// Which limit was reached.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// How long to wait before sending them again.
+	RetrySeconds  float64 `protobuf:"fixed64,4,opt,name=retry_seconds,json=retrySeconds,proto3" json:"retry_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deferral) Reset() {
+	*x = Deferral{}
+	mi := &file_callfold_v1_ingest_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deferral) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deferral) ProtoMessage() {}
+
+func (x *Deferral) ProtoReflect() protoreflect.Message {
+	mi := &file_callfold_v1_ingest_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deferral.ProtoReflect.Descriptor instead.
+func (*Deferral) Descriptor() ([]byte, []int) {
+	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Deferral) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Deferral) GetIndexes() []uint32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *Deferral) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Deferral) GetRetrySeconds() float64 {
+	if x != nil {
+		return x.RetrySeconds
+	}
+	return 0
+}
+
 // A Rejection says why one report was refused. Sending it again will not help.
 type Rejection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -137,7 +229,7 @@ type Rejection struct {
 
 func (x *Rejection) Reset() {
 	*x = Rejection{}
-	mi := &file_callfold_v1_ingest_proto_msgTypes[2]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +241,7 @@ func (x *Rejection) String() string {
 func (*Rejection) ProtoMessage() {}
 
 func (x *Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_callfold_v1_ingest_proto_msgTypes[2]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,7 +254,7 @@ func (x *Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
 func (*Rejection) Descriptor() ([]byte, []int) {
-	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{2}
+	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Rejection) GetIndex() uint32 {
@@ -197,7 +289,7 @@ type FlushRequest struct {
 
 func (x *FlushRequest) Reset() {
 	*x = FlushRequest{}
-	mi := &file_callfold_v1_ingest_proto_msgTypes[3]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -209,7 +301,7 @@ func (x *FlushRequest) String() string {
 func (*FlushRequest) ProtoMessage() {}
 
 func (x *FlushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_callfold_v1_ingest_proto_msgTypes[3]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -222,7 +314,7 @@ func (x *FlushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushRequest.ProtoReflect.Descriptor instead.
 func (*FlushRequest) Descriptor() ([]byte, []int) {
-	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{3}
+	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FlushRequest) GetCalls() []*CallRef {
@@ -241,7 +333,7 @@ type FlushResponse struct {
 
 func (x *FlushResponse) Reset() {
 	*x = FlushResponse{}
-	mi := &file_callfold_v1_ingest_proto_msgTypes[4]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +345,7 @@ func (x *FlushResponse) String() string {
 func (*FlushResponse) ProtoMessage() {}
 
 func (x *FlushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_callfold_v1_ingest_proto_msgTypes[4]
+	mi := &file_callfold_v1_ingest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,20 +358,27 @@ func (x *FlushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushResponse.ProtoReflect.Descriptor instead.
 func (*FlushResponse) Descriptor() ([]byte, []int) {
-	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{4}
+	return file_callfold_v1_ingest_proto_rawDescGZIP(), []int{5}
 }
 
 var File_callfold_v1_ingest_proto protoreflect.FileDescriptor
 
 const file_callfold_v1_ingest_proto_rawDesc = "" +
 	"\n" +
-	"\x18callfold/v1/ingest.proto\x12\vcallfold.v1\x1a\x16callfold/v1/call.proto\x1a\x18callfold/v1/report.proto\">\n" +
+	"\x18callfold/v1/ingest.proto\x12\vcallfold.v1\x1a\x16callfold/v1/call.proto\x1a\x18callfold/v1/report.proto\"e\n" +
 	"\rReportRequest\x12-\n" +
-	"\areports\x18\x01 \x03(\v2\x13.callfold.v1.ReportR\areports\"r\n" +
+	"\areports\x18\x01 \x03(\v2\x13.callfold.v1.ReportR\areports\x12%\n" +
+	"\x0eallow_deferral\x18\x02 \x01(\bR\rallowDeferral\"\xa5\x01\n" +
 	"\x0eReportResponse\x12\x1f\n" +
 	"\baccepted\x18\x01 \x01(\rH\x00R\baccepted\x88\x01\x01\x122\n" +
-	"\brejected\x18\x02 \x03(\v2\x16.callfold.v1.RejectionR\brejectedB\v\n" +
-	"\t_accepted\"`\n" +
+	"\brejected\x18\x02 \x03(\v2\x16.callfold.v1.RejectionR\brejected\x121\n" +
+	"\bdeferred\x18\x03 \x03(\v2\x15.callfold.v1.DeferralR\bdeferredB\v\n" +
+	"\t_accepted\"{\n" +
+	"\bDeferral\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n" +
+	"\aindexes\x18\x02 \x03(\rR\aindexes\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12#\n" +
+	"\rretry_seconds\x18\x04 \x01(\x01R\fretrySeconds\"`\n" +
 	"\tRejection\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\rH\x00R\x05index\x88\x01\x01\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
@@ -305,31 +404,33 @@ func file_callfold_v1_ingest_proto_rawDescGZIP() []byte {
 	return file_callfold_v1_ingest_proto_rawDescData
 }
 
-var file_callfold_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_callfold_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_callfold_v1_ingest_proto_goTypes = []any{
 	(*ReportRequest)(nil),  // 0: callfold.v1.ReportRequest
 	(*ReportResponse)(nil), // 1: callfold.v1.ReportResponse
-	(*Rejection)(nil),      // 2: callfold.v1.Rejection
-	(*FlushRequest)(nil),   // 3: callfold.v1.FlushRequest
-	(*FlushResponse)(nil),  // 4: callfold.v1.FlushResponse
-	(*Report)(nil),         // 5: callfold.v1.Report
-	(*CallRef)(nil),        // 6: callfold.v1.CallRef
+	(*Deferral)(nil),       // 2: callfold.v1.Deferral
+	(*Rejection)(nil),      // 3: callfold.v1.Rejection
+	(*FlushRequest)(nil),   // 4: callfold.v1.FlushRequest
+	(*FlushResponse)(nil),  // 5: callfold.v1.FlushResponse
+	(*Report)(nil),         // 6: callfold.v1.Report
+	(*CallRef)(nil),        // 7: callfold.v1.CallRef
 }
 var file_callfold_v1_ingest_proto_depIdxs = []int32{
-	5, // 0: callfold.v1.ReportRequest.reports:type_name -> callfold.v1.Report
-	2, // 1: callfold.v1.ReportResponse.rejected:type_name -> callfold.v1.Rejection
-	6, // 2: callfold.v1.FlushRequest.calls:type_name -> callfold.v1.CallRef
-	0, // 3: callfold.v1.IngestService.Report:input_type -> callfold.v1.ReportRequest
-	0, // 4: callfold.v1.IngestService.StreamReports:input_type -> callfold.v1.ReportRequest
-	3, // 5: callfold.v1.IngestService.Flush:input_type -> callfold.v1.FlushRequest
-	1, // 6: callfold.v1.IngestService.Report:output_type -> callfold.v1.ReportResponse
-	1, // 7: callfold.v1.IngestService.StreamReports:output_type -> callfold.v1.ReportResponse
-	4, // 8: callfold.v1.IngestService.Flush:output_type -> callfold.v1.FlushResponse
-	6, // [6:9] is the sub-list for method output_type
-	3, // [3:6] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	6, // 0: callfold.v1.ReportRequest.reports:type_name -> callfold.v1.Report
+	3, // 1: callfold.v1.ReportResponse.rejected:type_name -> callfold.v1.Rejection
+	2, // 2: callfold.v1.ReportResponse.deferred:type_name -> callfold.v1.Deferral
+	7, // 3: callfold.v1.FlushRequest.calls:type_name -> callfold.v1.CallRef
+	0, // 4: callfold.v1.IngestService.Report:input_type -> callfold.v1.ReportRequest
+	0, // 5: callfold.v1.IngestService.StreamReports:input_type -> callfold.v1.ReportRequest
+	4, // 6: callfold.v1.IngestService.Flush:input_type -> callfold.v1.FlushRequest
+	1, // 7: callfold.v1.IngestService.Report:output_type -> callfold.v1.ReportResponse
+	1, // 8: callfold.v1.IngestService.StreamReports:output_type -> callfold.v1.ReportResponse
+	5, // 9: callfold.v1.IngestService.Flush:output_type -> callfold.v1.FlushResponse
+	7, // [7:10] is the sub-list for method output_type
+	4, // [4:7] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_callfold_v1_ingest_proto_init() }
@@ -340,14 +441,14 @@ func file_callfold_v1_ingest_proto_init() {
 	file_callfold_v1_call_proto_init()
 	file_callfold_v1_report_proto_init()
 	file_callfold_v1_ingest_proto_msgTypes[1].OneofWrappers = []any{}
-	file_callfold_v1_ingest_proto_msgTypes[2].OneofWrappers = []any{}
+	file_callfold_v1_ingest_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_callfold_v1_ingest_proto_rawDesc), len(file_callfold_v1_ingest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
