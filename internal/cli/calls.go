@@ -3,12 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"maps"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/callfold/callfold/internal/metrics"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -75,9 +76,7 @@ func (f *callFilter) message(tenant string) (*pb.CallFilter, error) {
 			m.Fields[name] = value
 		}
 	}
-	for name, value := range f.Field {
-		m.Fields[name] = value
-	}
+	maps.Copy(m.Fields, f.Field)
 	for _, name := range f.Status {
 		status := pb.Status_value[strings.ReplaceAll(strings.ToUpper(name), "-", "_")]
 		if status == 0 {
@@ -85,39 +84,27 @@ func (f *callFilter) message(tenant string) (*pb.CallFilter, error) {
 		}
 		m.Status = append(m.Status, pb.Status(status))
 	}
-	zone, err := time.LoadLocation(f.TZ)
+	zone, err := metrics.Zone(f.TZ)
 	if err != nil {
-		return nil, fmt.Errorf("--tz: %w; use a name such as Asia/Kolkata", err)
+		return nil, fmt.Errorf("--tz: %w", err)
 	}
-	if m.Since, err = parseInstant("--since", f.Since, zone, time.Now()); err != nil {
+	if m.Since, err = parseInstant("--since", f.Since, zone); err != nil {
 		return nil, err
 	}
-	m.Until, err = parseInstant("--until", f.Until, zone, time.Now())
+	m.Until, err = parseInstant("--until", f.Until, zone)
 	return m, err
 }
 
-// parseInstant reads a date in the zone, an RFC 3339 time, or an age, which rounds down to 15 minutes. "" gives nil.
-func parseInstant(flag, text string, zone *time.Location, now time.Time) (*timestamppb.Timestamp, error) {
+// parseInstant reads a time as queries do. "" gives nil.
+func parseInstant(flag, text string, zone *time.Location) (*timestamppb.Timestamp, error) {
 	if text == "" {
 		return nil, nil
 	}
-	for _, layout := range []string{time.DateOnly, time.RFC3339} {
-		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
-			return timestamppb.New(t), nil
-		}
+	t, err := metrics.ParseTime(text, zone, time.Now())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	if age, ok := parseSpan(text); ok {
-		return timestamppb.New(now.Add(-age).Truncate(15 * time.Minute)), nil
-	}
-	return nil, fmt.Errorf("%s %q is not a date (2027-01-02), an RFC 3339 time, or an age (90m, 12h, 7d, 4w)", flag, text)
-}
-
-// parseSpan reads a count of minutes, hours, days or weeks, such as 7d.
-func parseSpan(text string) (time.Duration, bool) {
-	last := max(len(text)-1, 0)
-	unit := map[string]time.Duration{"m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour}[text[last:]]
-	n, err := strconv.ParseUint(text[:last], 10, 13)
-	return time.Duration(n) * unit, err == nil && unit != 0
+	return timestamppb.New(t), nil
 }
 
 type callsListCommand struct {

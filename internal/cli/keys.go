@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/auth"
+	"github.com/callfold/callfold/internal/metrics"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -36,10 +37,10 @@ type expiry struct {
 }
 
 func (e expiry) time() (*timestamppb.Timestamp, error) {
-	if span, ok := parseSpan(e.Expires); ok {
+	if span, ok := metrics.ParseSpan(e.Expires); ok {
 		return timestamppb.New(time.Now().Add(span)), nil
 	}
-	return parseInstant("--expires", e.Expires, time.UTC, time.Now())
+	return parseInstant("--expires", e.Expires, time.UTC)
 }
 
 // stateOf words whether something still works.

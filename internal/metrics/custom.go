@@ -156,7 +156,7 @@ func viewOf(spec *pb.Metric) (View, error) {
 		if d.written == "" {
 			continue
 		}
-		span, ok := parseSpan(d.written)
+		span, ok := ParseSpan(d.written)
 		if !ok || span < d.least || span > d.most {
 			return v, invalid("materialize.%s is a time from %s to %s, not %.64q", d.name, Span(d.least), Span(d.most), d.written)
 		}

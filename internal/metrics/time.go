@@ -25,7 +25,8 @@ var spanPattern = regexp.MustCompile(`^(\d{1,9})([smhdw])$`)
 
 var spanUnits = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": Day, "w": 7 * Day}
 
-func parseSpan(s string) (time.Duration, bool) {
+// ParseSpan reads a length of time, such as "90d" or "1h30m".
+func ParseSpan(s string) (time.Duration, bool) {
 	match := spanPattern.FindStringSubmatch(s)
 	if match == nil {
 		d, err := time.ParseDuration(s)
@@ -57,7 +58,7 @@ func Zone(name string) (*time.Location, error) {
 
 // ParseTime reads a date in the zone, an RFC 3339 time, or an age such as "7d", which rounds down to 15 minutes.
 func ParseTime(s string, zone *time.Location, now time.Time) (time.Time, error) {
-	if age, ok := parseSpan(s); ok {
+	if age, ok := ParseSpan(s); ok {
 		return now.Add(-age).Truncate(Bucket), nil
 	}
 	if t, err := time.ParseInLocation(time.DateOnly, s, zone); err == nil {
