@@ -23,9 +23,9 @@ type Service struct {
 	Now   func() time.Time
 }
 
-// Administer checks that the caller is an admin of the named tenant and holds the other scopes, which it is
+// administer checks that the caller is an admin of the named tenant and holds the other scopes, which it is
 // about to give out. The tenant returned is empty only for a platform key that names none.
-func Administer(ctx context.Context, named string, giving ...Scope) (*Principal, string, error) {
+func administer(ctx context.Context, named string, giving ...Scope) (*Principal, string, error) {
 	p, err := Require(ctx, Admin)
 	if err != nil {
 		return nil, "", err
@@ -36,18 +36,45 @@ func Administer(ctx context.Context, named string, giving ...Scope) (*Principal,
 		}
 	}
 	tenant, err := p.Within(named)
-	if err == nil && call.Clean(tenant) != tenant {
-		err = problem.New(problem.Invalid, "the tenant holds NUL or invalid UTF-8")
+	if err == nil && tenant != "" {
+		if err := call.CheckID("the tenant", tenant); err != nil {
+			return nil, "", problem.New(problem.Invalid, "%s", err)
+		}
 	}
 	return p, tenant, err
 }
 
-// Bound returns the earlier of an asked expiry, which may be nil, and the principal's own.
-func (p *Principal) Bound(asked *timestamppb.Timestamp) *time.Time {
-	if asked == nil || (p.ExpiresAt != nil && p.ExpiresAt.Before(asked.AsTime())) {
-		return p.ExpiresAt
+// reading lists the scopes that a read token or a BI login amounts to.
+func reading(costs bool) []Scope {
+	if costs {
+		return []Scope{Read, Costs}
 	}
-	return new(asked.AsTime())
+	return []Scope{Read}
+}
+
+// administerFor is administer for creating what is either one tenant's or, asked for by name, the platform's.
+func administerFor(ctx context.Context, named string, platform bool, giving ...Scope) (*Principal, string, error) {
+	p, tenant, err := administer(ctx, named, giving...)
+	switch {
+	case err != nil:
+		return nil, "", err
+	case platform && !p.Platform():
+		return nil, "", problem.New(problem.Denied, "only a platform key can give access to every tenant")
+	case platform != (tenant == ""):
+		return nil, "", problem.New(problem.Invalid, "set either tenant or platform")
+	}
+	return p, tenant, nil
+}
+
+// bound returns the earlier of an asked expiry, which may be nil, and the principal's own.
+func (p *Principal) bound(asked *timestamppb.Timestamp) (*time.Time, error) {
+	switch {
+	case asked != nil && !asked.IsValid():
+		return nil, problem.New(problem.Invalid, "expires_at is no valid time")
+	case asked == nil || (p.ExpiresAt != nil && p.ExpiresAt.Before(asked.AsTime())):
+		return p.ExpiresAt, nil
+	}
+	return new(asked.AsTime()), nil
 }
 
 func optionalTime(t *time.Time) *timestamppb.Timestamp {
@@ -63,22 +90,21 @@ func (s *Service) CreateKey(ctx context.Context, req *pb.CreateKeyRequest) (*pb.
 	if scopes == nil {
 		scopes = []Scope{Report, Read}
 	}
-	p, tenant, err := Administer(ctx, req.Tenant, scopes...)
-	switch {
-	case err != nil:
+	p, tenant, err := administerFor(ctx, req.Tenant, req.Platform, scopes...)
+	if err != nil {
 		return nil, err
-	case req.Platform && !p.Platform():
-		return nil, problem.New(problem.Denied, "only a platform key can create another")
-	case req.Platform != (tenant == ""):
-		return nil, problem.New(problem.Invalid, "set either tenant or platform")
 	}
-	key, err := CreateKey(ctx, s.Store, KeySpec{Tenant: tenant, Scopes: scopes, Name: req.Name, ExpiresAt: p.Bound(req.ExpiresAt)}, s.Now())
+	expires, err := p.bound(req.ExpiresAt)
+	if err != nil {
+		return nil, err
+	}
+	key, err := CreateKey(ctx, s.Store, KeySpec{Tenant: tenant, Scopes: scopes, Name: req.Name, ExpiresAt: expires}, s.Now())
 	return &pb.CreateKeyResponse{Id: KeyID(key), Key: key}, err
 }
 
 // ListKeys describes keys.
 func (s *Service) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
-	_, tenant, err := Administer(ctx, req.Tenant)
+	_, tenant, err := administer(ctx, req.Tenant)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +121,7 @@ func (s *Service) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.Li
 
 // RevokeKey ends a key.
 func (s *Service) RevokeKey(ctx context.Context, req *pb.RevokeRequest) (*pb.RevokeResponse, error) {
-	_, tenant, err := Administer(ctx, "")
+	_, tenant, err := administer(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -108,11 +134,7 @@ func (s *Service) RevokeKey(ctx context.Context, req *pb.RevokeRequest) (*pb.Rev
 
 // CreateReadToken returns a read token.
 func (s *Service) CreateReadToken(ctx context.Context, req *pb.CreateReadTokenRequest) (*pb.ReadToken, error) {
-	giving := []Scope{Read}
-	if req.Costs {
-		giving = append(giving, Costs)
-	}
-	p, tenant, err := Administer(ctx, req.Tenant, giving...)
+	p, tenant, err := administer(ctx, req.Tenant, reading(req.Costs)...)
 	life := cmp.Or(time.Duration(req.TtlSeconds)*time.Second, defaultTokenLife)
 	switch {
 	case err != nil:
@@ -123,7 +145,10 @@ func (s *Service) CreateReadToken(ctx context.Context, req *pb.CreateReadTokenRe
 		return nil, problem.New(problem.Invalid, "ttl_seconds is at most %.0f", MaxTokenLife.Seconds())
 	}
 	now := s.Now()
-	expires := p.Bound(timestamppb.New(now.Add(life)))
+	expires, err := p.bound(timestamppb.New(now.Add(life)))
+	if err != nil {
+		return nil, err
+	}
 	token, err := s.Keys.issueToken(ctx, claims{Key: p.KeyID, Tenant: tenant, Costs: req.Costs, Expires: *expires}, now)
 	return &pb.ReadToken{Token: token, ExpiresAt: optionalTime(expires)}, err
 }
@@ -131,20 +156,24 @@ func (s *Service) CreateReadToken(ctx context.Context, req *pb.CreateReadTokenRe
 // CreateWebhook returns a new webhook's URL.
 func (s *Service) CreateWebhook(ctx context.Context, req *pb.CreateWebhookRequest) (*pb.CreateWebhookResponse, error) {
 	asked := req.GetSettings()
-	p, tenant, err := Administer(ctx, asked.GetTenant(), Report)
+	p, tenant, err := administer(ctx, asked.GetTenant(), Report)
+	if err != nil {
+		return nil, err
+	}
+	expires, err := p.bound(asked.GetExpiresAt())
 	if err != nil {
 		return nil, err
 	}
 	id, link, err := CreateWebhook(ctx, s.Store, records.WebhookSettings{
 		Provider: asked.GetProvider(), Tenant: tenant, PublicURL: asked.GetPublicUrl(), Zone: asked.GetZone(), Currency: asked.GetCurrency(),
-		Labels: asked.GetLabels(), HangupOnly: asked.GetHangupOnly(), ExpiresAt: p.Bound(asked.GetExpiresAt()),
+		Labels: asked.GetLabels(), HangupOnly: asked.GetHangupOnly(), ExpiresAt: expires,
 	}, req.Secret, s.Now())
 	return &pb.CreateWebhookResponse{Id: id, Url: link}, err
 }
 
 // ListWebhooks describes webhooks.
 func (s *Service) ListWebhooks(ctx context.Context, req *pb.ListWebhooksRequest) (*pb.ListWebhooksResponse, error) {
-	_, tenant, err := Administer(ctx, req.Tenant)
+	_, tenant, err := administer(ctx, req.Tenant)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +193,7 @@ func (s *Service) ListWebhooks(ctx context.Context, req *pb.ListWebhooksRequest)
 
 // RevokeWebhook ends a webhook.
 func (s *Service) RevokeWebhook(ctx context.Context, req *pb.RevokeRequest) (*pb.RevokeResponse, error) {
-	_, tenant, err := Administer(ctx, "")
+	_, tenant, err := administer(ctx, "")
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/problem"
 	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/wait"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -31,32 +32,23 @@ type BI struct {
 
 // CreateBILogin returns a new login.
 func (b *BI) CreateBILogin(ctx context.Context, req *pb.CreateBILoginRequest) (*pb.CreateBILoginResponse, error) {
-	giving := []Scope{Read}
-	if req.Costs {
-		giving = append(giving, Costs)
-	}
-	p, tenant, err := Administer(ctx, req.Tenant, giving...)
+	p, tenant, err := administerFor(ctx, req.Tenant, req.Platform, reading(req.Costs)...)
 	switch {
 	case err != nil:
 		return nil, err
-	case req.Platform && !p.Platform():
-		return nil, problem.New(problem.Denied, "only a platform key can create a login for all tenants")
-	case req.Platform != (tenant == ""):
-		return nil, problem.New(problem.Invalid, "set either tenant or platform")
 	case len(req.Name) > call.MaxIDBytes:
 		return nil, problem.New(problem.Invalid, "a login's name is at most %d bytes", call.MaxIDBytes)
-	case req.ExpiresAt != nil && !req.ExpiresAt.IsValid():
-		return nil, problem.New(problem.Invalid, "expires_at is no valid time")
 	}
-	if err := call.CheckID("the tenant", tenant); err != nil && !req.Platform {
-		return nil, problem.New(problem.Invalid, "%s", err)
+	expires, err := p.bound(req.ExpiresAt)
+	if err != nil {
+		return nil, err
 	}
 	// A password has 130 random bits, which is why a fast hash is enough.
 	password := rand.Text()
 	hash := sha256.Sum256([]byte(password))
 	login := records.BILogin{
 		User: "bi_" + strings.ToLower(rand.Text()[:12]), Hash: hash[:], Tenant: tenant, Costs: req.Costs,
-		Name: call.Clean(req.Name), CreatedAt: b.Now(), ExpiresAt: p.Bound(req.ExpiresAt),
+		Name: call.Clean(req.Name), CreatedAt: b.Now(), ExpiresAt: expires,
 	}
 	if expired(login.ExpiresAt, login.CreatedAt) {
 		return nil, problem.New(problem.Invalid, "the login would have expired already")
@@ -76,7 +68,7 @@ func (b *BI) CreateBILogin(ctx context.Context, req *pb.CreateBILoginRequest) (*
 
 // ListBILogins describes logins.
 func (b *BI) ListBILogins(ctx context.Context, req *pb.ListBILoginsRequest) (*pb.ListBILoginsResponse, error) {
-	_, tenant, err := Administer(ctx, req.Tenant)
+	_, tenant, err := administer(ctx, req.Tenant)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +84,7 @@ var errNoBILogin = problem.New(problem.NotFound, "there is no BI login with that
 
 // RevokeBILogin ends a login.
 func (b *BI) RevokeBILogin(ctx context.Context, req *pb.RevokeBILoginRequest) (*pb.BILogin, error) {
-	_, tenant, err := Administer(ctx, "")
+	_, tenant, err := administer(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +98,7 @@ func (b *BI) RevokeBILogin(ctx context.Context, req *pb.RevokeBILoginRequest) (*
 
 // await describes a login once it is no longer pending, or when waiting has gone on too long.
 func (b *BI) await(ctx context.Context, tenant, user string, noWait bool) (*pb.BILogin, error) {
-	for deadline := time.Now().Add(biWait); ; time.Sleep(biPoll) {
+	for deadline := time.Now().Add(biWait); ; {
 		logins, err := b.Store.BILogins(ctx, tenant)
 		if err != nil {
 			return nil, err
@@ -117,6 +109,9 @@ func (b *BI) await(ctx context.Context, tenant, user string, noWait bool) (*pb.B
 		}
 		if login := b.describe(logins[i]); !login.Pending || noWait || time.Now().After(deadline) {
 			return login, nil
+		}
+		if err := wait.For(ctx, biPoll); err != nil {
+			return nil, err
 		}
 	}
 }

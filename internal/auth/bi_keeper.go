@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/callfold/callfold/internal/records"
+	"github.com/callfold/callfold/internal/wait"
 	"github.com/callfold/callfold/mviews"
 )
 
@@ -91,7 +92,7 @@ func (k *BIKeeper) Run(ctx context.Context) error {
 		}
 		return err
 	}
-	for {
+	for ctx.Err() == nil {
 		pause, err := biKeepEvery, step()
 		if err != nil {
 			pause = biRetry
@@ -100,10 +101,7 @@ func (k *BIKeeper) Run(ctx context.Context) error {
 			}
 		}
 		failing = err != nil
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
+		_ = wait.For(ctx, pause) // the loop's condition sees the end
 	}
+	return nil
 }
