@@ -1,13 +1,13 @@
 FROM golang:1.26 AS build
+ARG VERSION=devel
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w" -o /callfold ./cmd/callfold
+RUN scripts/build "$VERSION" /callfold
 
-# The binary loads the C library, so the base cannot be empty.
-FROM debian:stable-slim
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# The program is static and carries its time zones. The base adds authorities, /tmp, and wget for health checks.
+FROM alpine:3
 COPY --from=build /callfold /usr/local/bin/callfold
 USER 65532:65532
 # On these addresses callfold starts only with a certificate, or with CALLFOLD_PLAINTEXT=true.

@@ -1,6 +1,6 @@
-# callfold and its stores on one machine, published on loopback only.
-#   export STORE_PASSWORD=$(openssl rand -hex 16)
-#   docker compose -f deploy/compose.yaml up -d
+# callfold and its stores on one machine, published on loopback only. From a checkout:
+#   (umask 077; echo "STORE_PASSWORD=$(openssl rand -hex 16)" >deploy/.env)   # once; the stores keep their first password
+#   docker compose -f deploy/compose.yaml up --wait
 #   docker compose -f deploy/compose.yaml exec callfold callfold keys create --platform
 name: callfold
 services:
@@ -8,7 +8,11 @@ services:
     build: ..
     restart: unless-stopped
     stop_grace_period: 20s
-    depends_on: [redis, postgres, clickhouse]
+    depends_on:
+      redis: {condition: service_started}
+      postgres: {condition: service_healthy}
+      clickhouse: {condition: service_started}
+    healthcheck: {test: [CMD, wget, -qO-, "http://127.0.0.1:7411/readyz"], interval: 5s}
     ports: ["127.0.0.1:7410:7410", "127.0.0.1:7411:7411"]
     environment:
       CALLFOLD_PLAINTEXT: "true"
@@ -25,6 +29,8 @@ services:
     image: postgres:18
     restart: unless-stopped
     environment: {POSTGRES_USER: callfold, POSTGRES_PASSWORD: "${STORE_PASSWORD}"}
+    # Over TCP, which is closed while the image first sets the database up.
+    healthcheck: {test: [CMD, pg_isready, -h, 127.0.0.1, -U, callfold], interval: 2s, retries: 30}
     volumes: ["postgres:/var/lib/postgresql"]
   clickhouse:
     image: clickhouse/clickhouse-server:26.7

@@ -7,15 +7,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/ebitengine/purego"
 )
 
 const (
@@ -36,59 +32,6 @@ var enginePlatforms = map[string]string{
 
 var npmSpec = Spec{Name: "npm", Conda: "nodejs", Apt: "npm", Brew: "node"}
 
-// canBeEngine records that this program calls RunIfChild. One that does not
-// would start its own work over again in each child.
-var canBeEngine atomic.Bool
-
-// RunIfChild turns this process into the ClickHouse engine, never to return, if
-// it was started for that. Call it first in main and in TestMain.
-func RunIfChild() {
-	library := os.Getenv(engineEnv)
-	if library == "" {
-		canBeEngine.Store(true)
-		return
-	}
-	status := 0
-	if err := runEngine(library, os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		status = 1
-	}
-	// os.Exit would first run the race detector's and the coverage tool's hooks.
-	syscall.Exit(status)
-}
-
-// runEngine runs ClickHouse's console until it is told to exit.
-func runEngine(library string, args []string) error {
-	runtime.LockOSThread()
-	handle, err := purego.Dlopen(library, purego.RTLD_LAZY|purego.RTLD_LOCAL)
-	if err != nil {
-		return fmt.Errorf("load the ClickHouse engine (delete %s to have it installed again): %w", filepath.Dir(library), err)
-	}
-	var (
-		setSignalHandlers func(enabled int32)
-		runCommandLine    func(argc int32, argv []*byte) uintptr
-		resultError       func(result uintptr) string
-	)
-	purego.RegisterLibFunc(&setSignalHandlers, handle, "chdb_set_signal_handlers_enabled")
-	purego.RegisterLibFunc(&runCommandLine, handle, "chdb_query_cmdline")
-	purego.RegisterLibFunc(&resultError, handle, "chdb_result_error")
-
-	argv, err := syscall.SlicePtrFromStrings(append([]string{"clickhouse"}, args...))
-	if err != nil {
-		return err
-	}
-	if err := keepWorkingFolderRestorable(); err != nil {
-		return err
-	}
-	setSignalHandlers(0) // they would displace the Go runtime's
-	result := runCommandLine(int32(len(argv)-1), argv)
-	runtime.KeepAlive(argv)
-	if message := resultError(result); message != "" {
-		return errors.New(message)
-	}
-	return nil
-}
-
 // workingFolder is where the engine starts, and is removed once it has. Unlike a server, the engine lets
 // every user read any file through the function file(). That function begins by resolving the working
 // folder, so without one it always fails.
@@ -108,31 +51,14 @@ func (c *ClickHouse) restoreWorkingFolder(p *process) {
 	}
 }
 
-// keepWorkingFolderRestorable is the engine's side of restoreWorkingFolder.
-func keepWorkingFolderRestorable() error {
-	folder, err := os.Getwd()
-	asked := make(chan os.Signal, 1)
-	signal.Notify(asked, syscall.SIGUSR1)
-	go func() {
-		<-asked
-		if os.Chdir(filepath.Dir(folder)) == nil {
-			_ = os.Mkdir(folder, 0o700) // only the sign that it is done, which the parent stops waiting for in the end
-		}
-	}()
-	return err
-}
-
-// launchEngine runs this program again as the engine. Only its interactive
+// launchEngine runs the engine in a process of its own. Only its interactive
 // console can listen, and without a terminal that aborts when a client drops.
 func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process, error) {
-	if !canBeEngine.Load() {
-		return nil, errors.New("this program must call devstack.RunIfChild first (in tests, testenv.Main does)")
-	}
-	self, err := os.Executable()
+	host, err := c.hostProgram()
 	if err != nil {
 		return nil, err
 	}
-	cmd := commandAs(context.WithoutCancel(ctx), nil, self,
+	cmd := commandAs(context.WithoutCancel(ctx), nil, host,
 		"--path="+filepath.Join(c.dir, "data"), "--config-file="+config, "--listen_host=127.0.0.1",
 		"--tcp_port="+strconv.Itoa(c.Port), "--http_port="+strconv.Itoa(c.SidePort),
 		"--log-level=warning", "--interactive", "--disable_suggestion",
