@@ -126,19 +126,6 @@ func (u *user) start(command, ready string) (match []string, stop func()) {
 
 const freePorts = " --grpc 127.0.0.1:0 --http 127.0.0.1:0"
 
-// examples returns a page's sh blocks as one script.
-func examples(t *testing.T, page string) string {
-	text, err := os.ReadFile(filepath.Join("..", "..", page))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(text, -1) {
-		script.Write(block[1])
-	}
-	return script.String()
-}
-
 func TestDevAsAUserRunsIt(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -155,13 +142,14 @@ func TestDevAsAUserRunsIt(t *testing.T) {
 	if info, err := os.Stat(envFile); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("the env file: %v, %v", info, err)
 	}
-	u.expect(examples(t, "README.md"), "renewed", `"BUSY"`, "renewals")
+	u.expect(examples(t, "README.md", "sh"), "renewed", `"BUSY"`, "renewals")
 	u.expect("callfold query calls answered talk_minutes --json", `"calls":3`, `"answered":2`, `"talk_minutes":2`, `"COUNTERS"`)
 	u.expect("callfold calls get c1 --json", `"talk_seconds":90`, `"answered":true`, `"attempt":1`, `"revision":1`)
 	u.expect("callfold calls list --status busy --since 1d", "c2")
 	u.refused("CALLFOLD_API_KEY=$(callfold keys create --tenant acme) callfold calls get c1", `there is no call "c1"`)
 	u.refused("callfold dev"+freePorts, "in use")
 	u.refused(`source .callfold/env; callfold serve --grpc "$CALLFOLD_ADDR"`, "is taken by another program")
+	u.followsTheManual()
 	key := u.run(`source .callfold/env; echo "$CALLFOLD_API_KEY"`)
 	stop()
 	if _, err := os.Stat(envFile); err == nil {
@@ -176,7 +164,7 @@ func TestDevAsAUserRunsIt(t *testing.T) {
 		t.Fatalf("readyz: %v, %v", res, err)
 	}
 	res.Body.Close()
-	u.expect("CALLFOLD_ADDR="+serving[1]+" CALLFOLD_API_KEY="+strings.TrimSpace(key)+" callfold query calls --json", `"calls":3`)
+	u.expect("CALLFOLD_ADDR="+serving[1]+" CALLFOLD_API_KEY="+strings.TrimSpace(key)+" callfold query calls --where 'campaign == \"renewals\"' --json", `"calls":2`)
 	stopServer()
 	stopStores()
 }

@@ -14,7 +14,8 @@ func TestBackupAndRestoreAsTheManualSays(t *testing.T) {
 	old := servertest.Start(t)
 	old.SendAndWait(calltest.Report("c", 0, calltest.EveryField), calltest.Report("d", 0, `"status":"BUSY"`))
 	fresh := servertest.Config(t)
-	backup, restore, _ := strings.Cut(examples(t, "docs/operations.md"), "\n")
+	_, section, _ := strings.Cut(examples(t, "docs/operations.md", "sh"), "pg_dump")
+	backup, restore, _ := strings.Cut("pg_dump"+section, "\n")
 
 	u := newUser(t)
 	for _, program := range []string{"pg_dump", "pg_restore"} {

@@ -19,13 +19,11 @@ import (
 )
 
 type commands struct {
-	Dev   devCommand   `cmd:"" help:"Start local stores and a server, with demo traffic."`
-	Serve serveCommand `cmd:"" help:"Run the server on the stores that the environment names."`
-	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
-	Calls callsCommand `cmd:"" help:"Get, list and watch calls."`
-
-	SetAside setAsideCommand `cmd:"" help:"See, retry or discard calls that could not be stored."`
-
+	Dev       devCommand       `cmd:"" help:"Start local stores and a server, with demo traffic."`
+	Serve     serveCommand     `cmd:"" help:"Run the server on the stores that the environment names."`
+	Keys      keysCommand      `cmd:"" help:"Manage API keys."`
+	Calls     callsCommand     `cmd:"" help:"Get, list and watch calls."`
+	SetAside  setAsideCommand  `cmd:"" help:"See, retry or discard calls that could not be stored."`
 	Send      sendCommand      `cmd:"" help:"Send a file of reports, or of a provider's payloads."`
 	Query     queryCommand     `cmd:"" help:"Ask for metrics, by time and by dimensions."`
 	Funnel    funnelCommand    `cmd:"" help:"Show how many calls reached each status, and the time between."`

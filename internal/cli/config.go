@@ -33,6 +33,9 @@ func readConfig(r io.Reader, fromDev []string) (kong.Resolver, error) {
 	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok && !strings.Contains(wrong.Error(), "already defined") {
 		return nil, errors.New("the configuration must be lines of `name: value`")
 	}
+	if err != nil && strings.Contains(err.Error(), "unknown anchor") { // as does this one
+		return nil, errors.New("a value of the configuration begins with *; put it in quotes")
+	}
 	for name, value := range written {
 		name = strings.ReplaceAll(name, "_", "-")
 		if _, twice := file.values[name]; twice {

@@ -11,9 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callfold/callfold/internal/auth"
+	"github.com/callfold/callfold/internal/dashboard"
 	"github.com/callfold/callfold/internal/devstack"
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
+	"github.com/callfold/callfold/loadtest/demo"
 	"github.com/callfold/callfold/mviews"
 )
 
@@ -27,8 +29,8 @@ type devCommand struct {
 // devTenant is the tenant of dev's CALLFOLD_API_KEY.
 const devTenant = "default"
 
-// A devSession is what the parts of `dev` share.
-type devSession struct {
+// A devRun is what the parts of `dev` share.
+type devRun struct {
 	dir    string
 	term   *Terminal
 	stack  *devstack.Stack
@@ -49,7 +51,7 @@ func (c *devCommand) Run(ctx context.Context, term *Terminal) (err error) {
 	if err := c.Settings.Check(); err != nil {
 		return err
 	}
-	d := &devSession{dir: c.Dir, term: term, shown: devTenant, config: server.Config{Settings: c.Settings}}
+	d := &devRun{dir: c.Dir, term: term, shown: devTenant, config: server.Config{Settings: c.Settings}}
 	if d.stack, err = devstack.Start(ctx, devstack.Options{Dir: c.Dir, Progress: term.Err}); err != nil {
 		return err
 	}
@@ -87,7 +89,7 @@ func (c *devCommand) Run(ctx context.Context, term *Terminal) (err error) {
 	return group.Wait()
 }
 
-func (d *devSession) migrateClickHouse(ctx context.Context) error {
+func (d *devRun) migrateClickHouse(ctx context.Context) error {
 	views, err := mviews.Open(d.config.ClickHouseURL)
 	if err != nil {
 		return err
@@ -97,7 +99,7 @@ func (d *devSession) migrateClickHouse(ctx context.Context) error {
 }
 
 // addKeys keeps the same keys from one run to the next, so that programs set up with them go on working.
-func (d *devSession) addKeys(ctx context.Context) error {
+func (d *devRun) addKeys(ctx context.Context) error {
 	file := filepath.Join(d.dir, "keys")
 	saved, err := readEnv(file)
 	if err != nil {
@@ -124,7 +126,7 @@ func (d *devSession) addKeys(ctx context.Context) error {
 	return writeEnv(file, keys)
 }
 
-func (d *devSession) addServer(ctx context.Context) (err error) {
+func (d *devRun) addServer(ctx context.Context) (err error) {
 	if d.server, err = server.New(ctx, d.config); err != nil {
 		return err
 	}
@@ -137,7 +139,21 @@ func (d *devSession) addServer(ctx context.Context) (err error) {
 	return nil
 }
 
-func (d *devSession) announce(envFile string) error {
+func (d *devRun) addDemo(context.Context) error {
+	traffic := &demo.Demo{Ingest: d.server.Ingest, Calls: d.server.Calls, File: filepath.Join(d.dir, "demo-sent"), History: demo.TwoWeeks}
+	d.shown = demo.Tenant
+	d.jobs = append(d.jobs, traffic.Run)
+	d.hints = append(d.hints, "callfold query calls connect_rate --by region --tenant "+demo.Tenant)
+	return nil
+}
+
+// addDashboard offers a link that signs in. It is written as a comment, since the other hints are commands.
+func (d *devRun) addDashboard(context.Context) error {
+	d.hints = append(d.hints, "# or open the dashboard: "+dashboard.SignInLink(d.server.URL(), d.platformKey, d.shown))
+	return nil
+}
+
+func (d *devRun) announce(envFile string) error {
 	if err := writeEnv(envFile, d.variables); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // addBI has a login ready, and applies later changes through users.xml, which restarts ClickHouse.
-func (d *devSession) addBI(ctx context.Context) error {
+func (d *devRun) addBI(ctx context.Context) error {
 	limits, err := d.config.BI.Limits()
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (d *devSession) addBI(ctx context.Context) error {
 }
 
 // biLogin keeps the same login from one run to the next, unless it was revoked.
-func (d *devSession) biLogin(ctx context.Context) (*url.Userinfo, error) {
+func (d *devRun) biLogin(ctx context.Context) (*url.Userinfo, error) {
 	const userName, passwordName = "CALLFOLD_BI_USER", "CALLFOLD_BI_PASSWORD"
 	file := filepath.Join(d.dir, "bi-login")
 	saved, err := readEnv(file)

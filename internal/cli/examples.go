@@ -64,3 +64,70 @@ func (*loadtestCommand) Help() string {
   callfold loadtest cdc --call-length 3m --calls-a-day 200000 --price-per-gb 2
   callfold loadtest throughput --workload lifecycle`
 }
+
+func (*setAsideCommand) Help() string {
+	return `Examples:
+
+  callfold set-aside list
+  callfold set-aside retry`
+}
+
+func (*funnelCommand) Help() string {
+	return `Example:
+
+  callfold funnel --since 7d --where 'campaign == "renewals"'`
+}
+
+func (*compareCommand) Help() string {
+	return `Examples:
+
+  callfold compare connect_rate --by language
+  callfold compare 'disposition == "interested"' --by agent_version --where answered`
+}
+
+func (*metricsCommand) Help() string {
+	return `Examples:
+
+  callfold metrics catalog
+  callfold metrics apply metrics.yaml`
+}
+
+func (*viewsCommand) Help() string {
+	return `Examples:
+
+  callfold views status
+  callfold views refresh contacts`
+}
+
+func (*biCommand) Help() string {
+	return `Examples:
+
+  callfold bi create --tenant acme --expires 90d
+  callfold bi list`
+}
+
+func (*reconcileCommand) Help() string {
+	return `Examples:
+
+  callfold reconcile
+  callfold reconcile --repair --since 2027-01-01`
+}
+
+func (*rebuildCommand) Help() string {
+	return `Examples:
+
+  callfold rebuild
+  callfold rebuild --abort`
+}
+
+func (*estimateCommand) Help() string {
+	return `Example:
+
+  callfold estimate --table call_records`
+}
+
+func (*eraseCommand) Help() string {
+	return `Example:
+
+  callfold erase --phone "+1 415 555 0111" --tenant acme --dry-run`
+}
