@@ -123,12 +123,13 @@ func (s *Store) run(ctx context.Context, p *metrics.Plan, asOf time.Time) (*pb.Q
 
 func (s *Store) statement(p *metrics.Plan, limit int) string {
 	q := struct {
-		Output, Columns, Keys, Having, Order []string
+		Output, Aliases, Keys, Having, Order []string
 		From, Where                          string
+		Facts                                bool
 		Limit                                int
-	}{Order: p.Order, Where: p.Where, Limit: limit}
+	}{Order: p.Order, Limit: limit}
 	add := func(sql, name, output string) {
-		q.Columns, q.Output = append(q.Columns, sql+" AS "+name), append(q.Output, fmt.Sprintf(output, name))
+		q.Aliases, q.Output = append(q.Aliases, sql+" AS "+name), append(q.Output, fmt.Sprintf(output, name))
 	}
 	if p.Period != "" {
 		add(p.Period, "period", "toUInt32(%s)")
@@ -161,19 +162,14 @@ func (s *Store) statement(p *metrics.Plan, limit int) string {
 		q.From = s.layout.Table(s.viewTable(p.View))
 		q.Where = ofTenant(p.Tenant) + " AND " + rollups(p.Since, p.Until, p.Daily && p.View.Daily, buckets) + " AND " + p.Where
 	default:
-		where := ofTenant(p.Tenant) + " AND started_at >= " + metrics.Time(p.Since) + " AND started_at < " + metrics.Time(p.Until)
-		q.From = "(" + render("measures", s.facts(where, p.Current())) + ")"
+		q.From, q.Facts = s.layout.Table("facts"), true
+		q.Where = ofTenant(p.Tenant) + " AND started_at >= " + metrics.Time(p.Since) + " AND started_at < " + metrics.Time(p.Until) + " AND " + p.Where
+		// Signed sums need no FINAL: a replaced revision and its retraction cancel.
+		if p.Current() {
+			q.From, q.Where = q.From+" FINAL", q.Where+" AND sign > 0"
+		}
 	}
 	return render("query", q)
-}
-
-// facts returns a subquery of the facts that match: signed, or each call's current revision alone.
-func (s *Store) facts(where string, current bool) string {
-	type factRange struct {
-		Table, Where string
-		Current      bool
-	}
-	return render("facts in range", factRange{s.layout.Table("facts"), where, current})
 }
 
 func ofTenant(tenant string) string {

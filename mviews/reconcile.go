@@ -151,7 +151,7 @@ func (t Tables) corrections(ctx context.Context, s Slice, only []TenantDay) (cor
 		facts += " AND (tenant, toDate(started_at)) IN " + dayList(only)
 		counters += " AND (tenant, day) IN " + dayList(only)
 	}
-	c := corrections{Facts: "(SELECT * FROM " + t.layout.Table("facts") + " WHERE " + facts + ")", Counters: t.layout.Table("counters"), Where: counters}
+	c := corrections{Facts: t.layout.Table("facts") + " WHERE " + facts, Counters: t.layout.Table("counters"), Where: counters}
 	tables, err := t.columns(ctx, t.store.conn, t.layout.LocalName("counters"))
 	columns := tables[t.layout.LocalName("counters")]
 	if err == nil && len(columns) == 0 {

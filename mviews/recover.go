@@ -90,7 +90,9 @@ func (t Tables) insert(ctx context.Context, insert factInsert, facts []call.Fact
 		"insert_deduplicate":                                 1,
 		"insert_deduplication_token":                         insert.token,
 		"deduplicate_blocks_in_dependent_materialized_views": 1,
-		"optimize_on_insert":                                 0,
+		// Nothing here gains from them, and they take a tenth of a small shipment's time.
+		"query_plan_enable_optimizations": 0,
+		"optimize_on_insert":              0,
 		// With one thread a repeat makes the same blocks, which deduplication relies on.
 		"max_threads":        1,
 		"max_insert_threads": 1,

@@ -37,7 +37,7 @@ func (s *Store) viewDDL(v *metrics.View) string {
 	type viewDDL struct {
 		layout
 		View                                  *metrics.View
-		Facts                                 string
+		Where                                 string
 		Every, Offset, Seconds, Memory, Spill int64
 	}
 	_, hash := viewFamily(v)
@@ -45,7 +45,7 @@ func (s *Store) viewDDL(v *metrics.View) string {
 	// The spare hour covers a refresh that falls between a query's planning and its reading, and clocks that disagree.
 	window := fmt.Sprintf("%s AND started_at >= toStartOfDay(now('UTC') - %d)", ofTenant(v.Tenant), int64((v.Window+time.Hour)/time.Second))
 	return render("view", viewDDL{
-		layout: s.layout, View: v, Facts: s.facts(window, true),
+		layout: s.layout, View: v, Where: window,
 		// Each view has a moment of its own in the period, so that they do not all refresh together.
 		Every: every, Offset: int64(hash % uint64(every)),
 		Seconds: int64(s.Limits.RefreshTime.Seconds()), Memory: s.Limits.RefreshMemory, Spill: s.Limits.RefreshMemory / spillShare,

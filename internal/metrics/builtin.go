@@ -84,8 +84,9 @@ func shareOfCalls(name, definition, condition string) *Metric {
 	return share(name, definition, "n_calls * ("+condition+")", "n_calls")
 }
 
+// meanSeconds adds floats, which are exact to centuries and cannot overflow beyond.
 func meanSeconds(of, definition string) *Metric {
-	return sum("avg_"+of+"_seconds", "seconds", definition, over("toFloat64(sum(sum_"+of+"_us)) / 1e6", "sum(n_"+of+")"))
+	return sum("avg_"+of+"_seconds", "seconds", definition, over("sum(toFloat64(sum_"+of+"_us)) / 1e6", "sum(n_"+of+")"))
 }
 
 // percentile reads a histogram. Weights are unsigned, and a negative count wraps around to cancel its positive one.

@@ -1,22 +1,21 @@
-{{/* Takes a statement. Counters, views and facts all offer bucket, n_calls and the dimensions under the same names. */}}
+{{/*
+Takes a statement. Counters, views and facts all offer bucket, n_calls and the dimensions under the same names.
+It has no subquery, whose every column ClickHouse would analyse: an alias in WITH costs nothing unless it is used.
+*/}}
 {{define "query" -}}
-SELECT {{join .Output ", "}} FROM (
-    SELECT {{join .Columns ", "}}
-    FROM {{.From}}
-    WHERE {{.Where}}
-    {{- if .Keys}} GROUP BY {{join .Keys ", "}}{{end}}
-    {{- if .Having}} HAVING {{join .Having " AND "}}{{end}}
-)
+WITH {{if .Facts}}{{template "fact aliases"}}, {{end}}{{join .Aliases ", "}}
+SELECT {{join .Output ", "}}
+FROM {{.From}}
+WHERE {{.Where}}
+{{- if .Keys}} GROUP BY {{join .Keys ", "}}{{end}}
+{{- if .Having}} HAVING {{join .Having " AND "}}{{end}}
 {{if .Order}}ORDER BY {{join .Order ", "}}{{end}}
 LIMIT {{.Limit}}
 {{- end}}
 
-{{/* Takes a factRange. Signed sums need no FINAL: a replaced revision and its retraction cancel. */}}
-{{define "facts in range" -}}
-(SELECT *, toStartOfFifteenMinutes(toDateTime(started_at, 'UTC')) AS bucket FROM {{.Table}} {{if .Current}}FINAL{{end}} WHERE {{.Where}}{{if .Current}} AND sign > 0{{end}})
-{{- end}}
+{{define "fact aliases"}}{{template "measures"}}, {{template "bucket"}} AS bucket{{end}}
 
 {{/* Takes a callCount. Counts by whole days, so it may count too many and never too few. */}}
 {{define "count calls" -}}
-SELECT sum(n_calls), sumIf(n_calls, bucket < {{.Covers}}) FROM {{.Table}} WHERE NOT detailed AND daily AND {{.Where}}
+SELECT sum(n_calls), sumIf(n_calls, bucket < {{.Covers}}) FROM {{.Table}} WHERE detailed = false AND daily = true AND {{.Where}}
 {{- end}}

@@ -6,10 +6,12 @@ AS WITH (SELECT max(as_of) FROM {{.Table "watermarks"}}) AS watermark
 SELECT daily, tenant, period AS bucket, {{range .View.Keys}}{{.}}, {{end}}total AS n_calls,
     COLUMNS('^state_'), assumeNotNull(watermark) AS as_of
 FROM (
+    WITH {{template "fact aliases"}}
     SELECT daily, tenant, if(daily, toStartOfDay(bucket), bucket) AS period,
         sum(n_calls) AS total, {{join .View.Aggregates ", "}}
-    FROM ({{template "measures" .Facts}})
+    FROM {{.Table "facts"}} FINAL
     ARRAY JOIN [false{{if .View.Daily}}, true{{end}}] AS daily
+    WHERE {{.Where}} AND sign > 0
     GROUP BY ALL
 )
 SETTINGS max_threads = 1, priority = 10, max_execution_time = {{.Seconds}}, max_memory_usage = {{.Memory}},

@@ -44,62 +44,59 @@ ENGINE = {{.Engine "VersionedCollapsingMergeTree" "sign" "revision"}}
 PARTITION BY toYYYYMM(started_at)
 PRIMARY KEY (tenant, started_at)
 ORDER BY (tenant, started_at, call_id, attempt)
-SETTINGS {{.Deduplication}};
+SETTINGS {{.Deduplication}}, {{template "cheap merges"}};
 
 -- Every fact is added to four rollups: by 15 minutes and by UTC day (daily), each with and without
--- the dimensions that have many values (detailed). They share a table so that a shipment makes one
+-- campaign, agent, language and region (detailed). They share a table so that a shipment makes one
 -- part. A reader must pick one rollup for each stretch of time, or it counts calls four times.
 CREATE TABLE IF NOT EXISTS {{.Local "counters"}} (
     detailed Bool,
     daily Bool,
     tenant LowCardinality(String),
     day Date,
-    agent LowCardinality(String),
     campaign LowCardinality(String),
+    agent LowCardinality(String),
     language LowCardinality(String),
     region LowCardinality(String),
-    agent_version LowCardinality(String),
-    provider LowCardinality(String),
-    disposition LowCardinality(String),
     status LowCardinality(String),
     answered Bool,
     answered_by LowCardinality(String),
     direction LowCardinality(String),
     currency LowCardinality(String),
     bucket DateTime('UTC'),
-    n_calls Int64,
-    n_dialed Int64,
-    n_rang Int64,
-    n_talk Int64,
-    n_short Int64,
-    sum_talk_us Int64,
-    sum_billed_us Int64,
-    n_queue Int64,
-    sum_queue_us Int128,
-    n_post_dial Int64,
-    sum_post_dial_us Int128,
-    n_ring Int64,
-    sum_ring_us Int128,
-    n_transcribe Int64,
-    sum_transcribe_us Int128,
-    n_with_turns Int64,
-    sum_turns Int64,
-    n_latencies Int64,
-    n_cost Int64,
-    sum_cost Decimal(38, 9),
+    n_calls SimpleAggregateFunction(sum, Int64),
+    n_dialed SimpleAggregateFunction(sum, Int64),
+    n_rang SimpleAggregateFunction(sum, Int64),
+    n_talk SimpleAggregateFunction(sum, Int64),
+    n_short SimpleAggregateFunction(sum, Int64),
+    sum_talk_us SimpleAggregateFunction(sum, Int64),
+    sum_billed_us SimpleAggregateFunction(sum, Int64),
+    n_queue SimpleAggregateFunction(sum, Int64),
+    sum_queue_us SimpleAggregateFunction(sum, Int64),
+    n_post_dial SimpleAggregateFunction(sum, Int64),
+    sum_post_dial_us SimpleAggregateFunction(sum, Int64),
+    n_ring SimpleAggregateFunction(sum, Int64),
+    sum_ring_us SimpleAggregateFunction(sum, Int64),
+    n_transcribe SimpleAggregateFunction(sum, Int64),
+    sum_transcribe_us SimpleAggregateFunction(sum, Int64),
+    n_with_turns SimpleAggregateFunction(sum, Int64),
+    sum_turns SimpleAggregateFunction(sum, Int64),
+    n_latencies SimpleAggregateFunction(sum, Int64),
+    n_cost SimpleAggregateFunction(sum, Int64),
+    sum_cost SimpleAggregateFunction(sum, Decimal(38, 9)),
     talk_bins SimpleAggregateFunction(sumMap, Tuple(Array(UInt16), Array(Int64))),
     latency_bins SimpleAggregateFunction(sumMap, Tuple(Array(UInt16), Array(Int64)))
 )
-ENGINE = {{.Engine "SummingMergeTree"}}
+ENGINE = {{.Engine "AggregatingMergeTree"}}
 PARTITION BY toYYYYMM(day)
-PRIMARY KEY (detailed, daily, tenant, day, agent, campaign, language, region)
-ORDER BY (detailed, daily, tenant, day, agent, campaign, language, region, agent_version, provider,
-    disposition, status, answered, answered_by, direction, currency, bucket)
-SETTINGS index_granularity = 2048, {{.Deduplication}};
+PRIMARY KEY (detailed, daily, tenant, day, campaign, agent, language, region)
+ORDER BY (detailed, daily, tenant, day, campaign, agent, language, region,
+    status, answered, answered_by, direction, currency, bucket)
+SETTINGS index_granularity = 2048, {{.Deduplication}}, {{template "cheap merges"}};
 
 -- A repair puts back facts that may have been counted already. It marks them with this shipment.
 CREATE MATERIALIZED VIEW IF NOT EXISTS {{.Table "count_facts"}} TO {{.Local "counters"}} AS
-{{template "counters" print "(SELECT * FROM " (.Local "facts") " WHERE shipment != 'ffffffff-ffff-ffff-ffff-ffffffffffff')"}};
+{{template "counters" print (.Local "facts") " WHERE shipment != 'ffffffff-ffff-ffff-ffff-ffffffffffff'"}};
 {{if .Cluster}}
 -- All facts of a call go to one shard, which collapses and counts them.
 CREATE TABLE IF NOT EXISTS {{.Table "facts"}} AS {{.Local "facts"}} ENGINE = {{.Distributed "facts" "cityHash64(tenant, call_id)"}};
