@@ -56,7 +56,7 @@ func appendFigure(b []byte, in slot, n *float64) []byte {
 func (r *Report) appendGroup(b []byte) []byte {
 	m, at := r.Msg, r.At.UnixMicro()
 	b = appendStamp(b, stamp{at, uint8(m.Status)}, 0)
-	if m.Undated {
+	if m.Undated && m.StatusOverride == 0 { // an override can end the call, and so needs a real time
 		b = appendStamp(append(b, 0), stamp{undated, uint8(m.Status)}, at)
 	}
 	for i := range TextFields {
