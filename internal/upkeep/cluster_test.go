@@ -41,6 +41,7 @@ func twoShards(t *testing.T) (url string, far *devstack.ClickHouse) {
 }
 
 func TestTwoShards(t *testing.T) {
+	t.Parallel()
 	url, far := twoShards(t)
 	p := pairOn(t, testenv.Postgres(t), url)
 	p.keeper.SliceCalls = 1000

@@ -16,6 +16,7 @@ import (
 )
 
 func TestEraseLeavesNothingInAnyStoreAndCountsTrue(t *testing.T) {
+	t.Parallel()
 	env := servertest.Start(t, func(c *server.Config) { c.Writes.Debounce = time.Hour })
 	config := env.Server.Config
 	p := pairOn(t, config.PostgresURL, config.ClickHouseURL)

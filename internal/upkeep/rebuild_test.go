@@ -30,6 +30,7 @@ func (p *pair) wantNoRebuild() {
 }
 
 func TestRebuildResumesBesideLiveTraffic(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 90)
 	p.ship()
@@ -56,6 +57,7 @@ func TestRebuildResumesBesideLiveTraffic(t *testing.T) {
 }
 
 func TestAnAbandonedRebuildStopsNothing(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 60)
 	p.interruptRebuild()

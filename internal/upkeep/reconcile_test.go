@@ -24,6 +24,7 @@ func (p *pair) command(args ...string) (status int, output string) {
 }
 
 func TestRepairMendsEveryKindOfDamage(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 30)
 	p.ship()
@@ -68,6 +69,7 @@ func TestRepairMendsEveryKindOfDamage(t *testing.T) {
 }
 
 func TestEveryFieldOfAFactIsCompared(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.keeper.SliceCalls = 1000
 	var columns []struct {
@@ -115,6 +117,7 @@ func TestEveryFieldOfAFactIsCompared(t *testing.T) {
 }
 
 func TestLiveTrafficRaisesNoAlarmAndSurvivesRepair(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 50)
 	stop := p.traffic(50)
@@ -131,6 +134,7 @@ func TestLiveTrafficRaisesNoAlarmAndSurvivesRepair(t *testing.T) {
 }
 
 func TestServersMendRecentDaysByThemselves(t *testing.T) {
+	t.Parallel()
 	config := servertest.Config(t)
 	env := servertest.Run(t, func() server.Config { c := config; c.Upkeep.ReconcileEvery = 0; return c }())
 	env.SendAndWait(&pb.Report{CallId: "today", Status: pb.Status_BUSY})

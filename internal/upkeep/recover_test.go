@@ -38,6 +38,7 @@ func (p *pair) passWindow() {
 }
 
 func TestATriedShipmentIsCompletedWhateverLanded(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 30)
 	p.ship()
@@ -73,6 +74,7 @@ func TestATriedShipmentIsCompletedWhateverLanded(t *testing.T) {
 }
 
 func TestAShipperThatWakesLateIsFencedOff(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 20)
 	stale := p.dieShipping(func(records.Shipment) {})
@@ -91,6 +93,7 @@ func TestAShipperThatWakesLateIsFencedOff(t *testing.T) {
 	}
 }
 
+// It runs alone, since it looks for the one insert that ClickHouse is running.
 func TestATakeoverWaitsForAnInsertThatIsStillRunning(t *testing.T) {
 	p := newPair(t)
 	p.passWindow()
@@ -108,6 +111,7 @@ func TestATakeoverWaitsForAnInsertThatIsStillRunning(t *testing.T) {
 }
 
 func TestWithinTheWindowARepeatIsDropped(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 20)
 	p.dieShipping(func(s records.Shipment) {

@@ -48,6 +48,7 @@ func halfRetired(t *testing.T) (*pair, string) {
 }
 
 func TestRetentionKeepsAMonthWithACallThatHasNoOutcome(t *testing.T) {
+	t.Parallel()
 	p := newPair(t)
 	p.writeCalls(0, 5)
 	open := reportsOf(6, days)
@@ -76,6 +77,7 @@ func TestRetentionKeepsAMonthWithACallThatHasNoOutcome(t *testing.T) {
 }
 
 func TestRepairKeepsWhatOnlyClickHouseHolds(t *testing.T) {
+	t.Parallel()
 	p, all := halfRetired(t)
 	if check := p.wantAgreement(); check.Calls != 20 || check.Retired != 30 {
 		t.Fatalf("the check is %+v", check)
@@ -100,6 +102,7 @@ func TestRepairKeepsWhatOnlyClickHouseHolds(t *testing.T) {
 }
 
 func TestRebuildKeepsWhatOnlyClickHouseHolds(t *testing.T) {
+	t.Parallel()
 	p, all := halfRetired(t)
 	p.exec("INSERT INTO facts SELECT * FROM facts")
 	result, err := p.keeper.Rebuild(t.Context())
@@ -115,6 +118,7 @@ func TestRebuildKeepsWhatOnlyClickHouseHolds(t *testing.T) {
 }
 
 func TestALateReportDoesNotCountARetiredCallAgain(t *testing.T) {
+	t.Parallel()
 	p, all := halfRetired(t)
 	p.writeCalls(0, 10) // a replay
 	// Nothing in this one says that the call is old.
@@ -138,6 +142,7 @@ func TestALateReportDoesNotCountARetiredCallAgain(t *testing.T) {
 }
 
 func TestClickHouseExpiresOnItsOwnSchedule(t *testing.T) {
+	t.Parallel()
 	p, _ := halfRetired(t)
 	april := p.scalar("SELECT concat(sum(sign), ' ', toInt64(sum(ifNull(cost, 0) * sign) * 1000000000)) FROM facts WHERE started_at >= '2025-04-01'")
 	inMarch := p.scalar("SELECT max(toUInt32(substring(call_id, 6))) FROM facts WHERE started_at < '2025-04-01'")
@@ -161,6 +166,7 @@ func TestClickHouseExpiresOnItsOwnSchedule(t *testing.T) {
 }
 
 func TestAServerAppliesRetentionOnlyIfAsked(t *testing.T) {
+	t.Parallel()
 	config := servertest.Config(t)
 	if config.Retention != (server.RetentionConfig{}) {
 		t.Fatalf("by default, retention is %+v", config.Retention)
