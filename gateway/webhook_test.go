@@ -43,6 +43,9 @@ func TestWebhookOfEachProvider(t *testing.T) {
 	s := newHookSite(t, servertest.Start(t))
 	for provider, id := range map[string]string{"bolna": "b1", "exotel": "e1", "plivo": "p1", "retell": "r1", "telnyx": "t1", "twilio": "CA1", "vapi": "v1"} {
 		link, payloads := s.create(provider, "--label", "team=a;b"), providerCall(t, provider)
+		if provider == "twilio" {
+			payloads = append(payloads, "CallSid=CA1&AnsweredBy=human") // it has no time
+		}
 		for _, payload := range slices.Backward(payloads) {
 			if answer := s.post(http.StatusOK, link, payload); answer != "{}" && answer != "<Response/>" {
 				t.Errorf("%s was answered %q", provider, answer)

@@ -52,6 +52,8 @@ type bolnaExecution struct {
 		Provider     scalar `json:"provider"`
 		HangupBy     scalar `json:"hangup_by"`
 		HangupReason scalar `json:"hangup_reason"`
+		Ring         scalar `json:"ring_duration"`
+		DialDelay    scalar `json:"post_dial_delay"`
 	} `json:"telephony_data"`
 	Transfer struct {
 		Status scalar `json:"status"`
@@ -149,6 +151,8 @@ func decodeBolna(d *draft, payload []byte) error {
 	d.label("hangup_by", line.HangupBy)
 	d.label("transfer_status", e.Transfer.Status)
 	d.figure("first_audio_ms", e.Latency.FirstAudio)
+	d.figure("ring_seconds", line.Ring)
+	d.figure("post_dial_delay_seconds", line.DialDelay)
 	d.extract(e.AgentExtraction)
 	d.extract(e.CustomExtraction)
 	d.extract(e.Extracted)

@@ -146,7 +146,7 @@ func answeredBy(word scalar) pb.AnsweredBy {
 
 var (
 	zonedLayouts = []string{time.RFC3339, "Mon, 2 Jan 2006 15:04:05 -0700", "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05-0700"}
-	localLayouts = []string{"2006-01-02T15:04:05", time.DateTime}
+	localLayouts = []string{"2006-01-02T15:04:05", time.DateTime, "Mon, 2 Jan 2006 15:04:05"}
 )
 
 // utc reads a time from a provider that means UTC when it names no zone.
@@ -157,7 +157,7 @@ func (d *draft) local(s scalar) time.Time { return d.instant(s, d.opts.Zone) }
 
 // instant reads a written time or epoch milliseconds. It is zero if absent, a placeholder or unreadable.
 func (d *draft) instant(s scalar, zone *time.Location) time.Time {
-	if s == "" {
+	if s == "" || s == "null" {
 		return time.Time{}
 	}
 	if ms, ok := s.number(); ok {
@@ -197,7 +197,7 @@ func stamp(t time.Time) *timestamppb.Timestamp {
 
 // reports returns the other instants and then the payload's own report.
 func (d *draft) reports() []*pb.Report {
-	d.At = stamp(d.at)
+	d.At, d.Undated = stamp(d.at), d.at.IsZero()
 	if d.opts.CallID != "" {
 		d.ProviderCallId = cmp.Or(d.ProviderCallId, d.CallId)
 		d.CallId = d.opts.CallID

@@ -81,5 +81,32 @@ func parseForm(payload []byte) form {
 	return form(values)
 }
 
+// parseFields reads a form, or the JSON object that a web framework or a queue has made of one.
+// Members of a list of objects are named as in a form: Legs[0][Status].
+func parseFields(payload []byte) (form, error) {
+	if jsontext.Value(payload).Kind() != '{' {
+		return parseForm(payload), nil
+	}
+	var members map[string]jsontext.Value
+	if err := parseJSON(payload, &members); err != nil {
+		return nil, err
+	}
+	f := make(form, len(members))
+	for name, value := range members {
+		if value.Kind() != '[' {
+			f[name] = []string{string(scalarOf(value))}
+			continue
+		}
+		var list []map[string]scalar
+		_ = json.Unmarshal(value, &list, pastMisfits) // an item of another shape is left out
+		for i, item := range list[:min(len(list), maxExtras)] {
+			for inner, value := range item {
+				f[fmt.Sprintf("%.64s[%d][%s]", name, i, inner)] = []string{string(value)}
+			}
+		}
+	}
+	return f, nil
+}
+
 func (f form) get(name string) scalar  { return scalar(f.text(name)) }
 func (f form) text(name string) string { return url.Values(f).Get(name) }

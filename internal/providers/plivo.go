@@ -13,7 +13,13 @@ var plivoUnanswered = map[string]pb.Status{
 }
 
 func decodePlivo(d *draft, payload []byte) error {
-	f := parseForm(payload)
+	f, err := parseFields(payload)
+	if err != nil {
+		return err
+	}
+	if id := f.text("call_uuid"); id != "" { // the Record API's callback has names of its own
+		f = form{"CallUUID": {id}, "RecordUrl": f["record_url"], "RecordingEndMs": f["recording_end_ms"]}
+	}
 	if d.CallId = cmp.Or(f.text("CallUUID"), f.text("RequestUUID")); d.CallId == "" {
 		if cmp.Or(f.text("MessageUUID"), f.text("ConferenceUUID"), f.text("MPCUUID")) != "" {
 			return errNotCallState

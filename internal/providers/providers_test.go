@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/callfold/callfold/internal/call"
@@ -104,6 +105,10 @@ func TestOutcomes(t *testing.T) {
 		{"exotel", `{"CallSid":"c","EventType":"answered","Status":"in-progress","Legs":[{"Status":"in-progress"},{"Status":null}]}`, pb.Status_RINGING, 0, ""},
 		{"exotel", "CallSid=c&DialCallStatus=completed&DialCallDuration=30&Legs[0][OnCallDuration]=0&Legs[1][OnCallDuration]=9", pb.Status_COMPLETED, 9, ""},
 		{"exotel", `{"call_sid":"c","campaign_sid":"x","status":"no-answer","date_updated":"2026-03-04T14:30:00+05:30"}`, pb.Status_NO_ANSWER, 0, ""},
+		{"exotel", `{"CallSid":"c","EventType":"ringing","Status":"in-progress","EndTime":"null"}`, pb.Status_RINGING, 0, ""},
+		{"exotel", "CallSid=c&CallType=client-hangup&DialCallStatus=null&Created=Wed,+04+Mar+2026+14:30:00", pb.Status_CANCELED, 0, ""},
+		{"exotel", `{"CallSid":"c","DialCallStatus":"completed","Legs":[{"OnCallDuration":"8"},{"OnCallDuration":0},7]}`, pb.Status_COMPLETED, 8, ""},
+		{"twilio", `{"CallSid":"c","CallStatus":"completed","CallDuration":4}`, pb.Status_COMPLETED, 4, ""},
 		{"telnyx", telnyx("normal_clearing", "unspecified"), pb.Status_CANCELED, 0, ""},
 		{"telnyx", telnyx("unspecified", "503"), pb.Status_FAILED, 0, ""},
 		{"telnyx", telnyx("call_rejected", "603"), pb.Status_BUSY, 0, ""},
@@ -129,6 +134,38 @@ func TestOutcomes(t *testing.T) {
 		if tc.unknown != "" && (len(got.Events) != 1 || !strings.Contains(tc.payload, got.Events[0].Text)) {
 			t.Errorf("%s: the unknown word was not kept: %v", tc.payload, got.Events)
 		}
+	}
+}
+
+func TestSideEventsAddToTheCall(t *testing.T) {
+	telnyx := func(event, members string) string {
+		return `{"data":{"event_type":"call.` + event + `","payload":{"call_leg_id":"c",` + members + `}}}`
+	}
+	for _, tc := range [][3]string{
+		{"plivo", "call_uuid=c&record_url=u&recording_end_ms=1772614800000", `"recording_url":"u","created_at":"2026-03-04T09:00:00Z"`},
+		{"twilio", "CallSid=c&TranscriptionText=Hello", `"transcript":"Hello"`},
+		{"exotel", `{"call_sid":"c","campaign_sid":"x","number":"+91","status":"busy"}`, `"campaign":"x","to":"+91","direction":"OUTBOUND"`},
+		{"telnyx", telnyx("conversation.ended", `"assistant_id":"a"`), `"agent":"a"`},
+		{"telnyx", telnyx("recording.transcription.saved", `"transcription_text":"Hello"`), `"transcript":"Hello"`},
+		{"telnyx", telnyx("conversation_insights.generated", `"results":[{"result":"prose"},{"result":{"mood":"calm"}}]`), `"labels":{"mood":"calm"}`},
+		{"vapi", vapi("hangup", `,"costs":[{"type":"model","cost":0.01},{"type":"model","cost":0.02}]`), `"cost":"0.03","costs":{"llm":"0.03"}`},
+	} {
+		got, added := fold(t, tc[0], india, tc[1])[1], new(pb.Call)
+		if err := protojson.Unmarshal([]byte("{"+tc[2]+"}"), added); err != nil {
+			t.Fatal(err)
+		}
+		want := proto.CloneOf(got)
+		if proto.Merge(want, added); !proto.Equal(want, got) {
+			t.Errorf("%s gave %v, want %s", tc[1], got, tc[2])
+		}
+	}
+}
+
+func TestALateCopyOfAnUntimedPayloadChangesNothing(t *testing.T) {
+	const ringing = "CallSid=c&CallStatus=ringing&Direction=inbound&From=%2B1"
+	got := fold(t, "twilio", india, ringing, "CallSid=c&CallStatus=no-answer&Direction=inbound&From=%2B2&Timestamp=Mon,+02+Mar+2026+09:00:00+%2B0000")[1]
+	if got.From != "+2" || !got.StartedAt.AsTime().Equal(got.EndedAt.AsTime()) {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -33,6 +33,7 @@ type retellCall struct {
 	DurationMs   scalar            `json:"duration_ms"`
 	Reason       scalar            `json:"disconnection_reason"`
 	RecordingURL scalar            `json:"recording_url"`
+	ScrubbedURL  scalar            `json:"scrubbed_recording_url"`
 	Transcript   scalar            `json:"transcript"`
 	Utterances   []retellUtterance `json:"transcript_object"`
 	WithTools    []struct {
@@ -151,7 +152,7 @@ func decodeRetell(d *draft, payload []byte) error {
 	if c.Analysis.Voicemail == "true" {
 		d.AnsweredBy = pb.AnsweredBy_MACHINE
 	}
-	d.Summary, d.RecordingUrl = string(c.Analysis.Summary), string(c.RecordingURL)
+	d.Summary, d.RecordingUrl = string(c.Analysis.Summary), string(cmp.Or(c.RecordingURL, c.ScrubbedURL))
 	d.BilledSeconds = duration(c.Cost.Seconds.amount())
 	d.total(c.Cost.Combined, cents)
 	for _, p := range c.Cost.Products {

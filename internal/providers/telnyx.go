@@ -3,6 +3,8 @@ package providers
 import (
 	"cmp"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -34,6 +36,11 @@ type telnyxPayload struct {
 	CostParts    []struct {
 		Currency scalar `json:"currency"`
 	} `json:"cost_parts"`
+	AssistantID scalar `json:"assistant_id"`
+	Transcript  scalar `json:"transcription_text"`
+	Insights    []struct {
+		Result jsontext.Value `json:"result"`
+	} `json:"results"`
 	Quality struct {
 		Inbound struct {
 			MOS scalar `json:"mos"`
@@ -83,6 +90,14 @@ func decodeTelnyx(d *draft, payload []byte) error {
 		d.AnsweredBy = answeredBy(p.Result)
 	case "call.recording.saved":
 		d.RecordingUrl = string(cmp.Or(p.Public["mp3"], p.Public["wav"], p.Recordings["mp3"], p.Recordings["wav"]))
+	case "call.recording.transcription.saved":
+		d.Transcript = string(p.Transcript)
+	case "call.conversation.ended":
+		d.Agent = string(p.AssistantID)
+	case "call.conversation_insights.generated":
+		for _, insight := range p.Insights {
+			d.extract(insight.Result)
+		}
 	case "call.cost":
 		d.BilledSeconds = duration(p.Billed.amount())
 		if len(p.CostParts) > 0 {

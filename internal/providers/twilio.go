@@ -16,7 +16,10 @@ var carrierStatuses = map[string]pb.Status{
 }
 
 func decodeTwilio(d *draft, payload []byte) error {
-	f := parseForm(payload)
+	f, err := parseFields(payload)
+	if err != nil {
+		return err
+	}
 	if d.CallId = f.text("CallSid"); d.CallId == "" {
 		if f.text("AccountSid") != "" {
 			return errNotCallState // a message, a conference or another product
@@ -28,7 +31,8 @@ func decodeTwilio(d *draft, payload []byte) error {
 	if state := f.text("RecordingStatus"); state == "" || state == "completed" {
 		d.RecordingUrl = f.text("RecordingUrl")
 	}
-	if word == "" && d.RecordingUrl == "" && d.AnsweredBy == pb.AnsweredBy_ANSWERED_BY_UNSPECIFIED {
+	d.Transcript = f.text("TranscriptionText")
+	if word == "" && d.RecordingUrl == "" && d.Transcript == "" && d.AnsweredBy == pb.AnsweredBy_ANSWERED_BY_UNSPECIFIED {
 		return errNotCallState
 	}
 	d.ProviderCallId, d.ParentCallId = d.CallId, f.text("ParentCallSid")
@@ -43,6 +47,10 @@ func decodeTwilio(d *draft, payload []byte) error {
 	}
 	if d.Status == pb.Status_COMPLETED {
 		d.talkedUntil(f.get("CallDuration").amount(), d.at)
+	}
+	if d.Direction == pb.Direction_INBOUND && d.Status > pb.Status_COMPLETED {
+		// The incoming-call request has no time, and a late copy of it must not start the call after its end.
+		d.began(d.at)
 	}
 	if code := f.text("ErrorCode"); code != "" && code != "0" {
 		d.event("error", code+" "+f.text("ErrorMessage"), d.at)

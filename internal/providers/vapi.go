@@ -17,21 +17,25 @@ import (
 // under artifact and analysis at the top as well, or only there.
 type vapiMessage struct {
 	vapiArtifact
-	Type        scalar            `json:"type"`
-	Timestamp   scalar            `json:"timestamp"`
-	Status      scalar            `json:"status"`
-	Reason      scalar            `json:"endedReason"`
-	StartedAt   scalar            `json:"startedAt"`
-	EndedAt     scalar            `json:"endedAt"`
-	Seconds     scalar            `json:"durationSeconds"`
-	Cost        scalar            `json:"cost"`
-	Costs       map[string]scalar `json:"costBreakdown"`
-	Summary     scalar            `json:"summary"`
-	Artifact    vapiArtifact      `json:"artifact"`
-	Assistant   vapiAssistant     `json:"assistant"`
-	Version     scalar            `json:"assistantVersion"`
-	Customer    vapiParty         `json:"customer"`
-	PhoneNumber vapiParty         `json:"phoneNumber"`
+	Type      scalar            `json:"type"`
+	Timestamp scalar            `json:"timestamp"`
+	Status    scalar            `json:"status"`
+	Reason    scalar            `json:"endedReason"`
+	StartedAt scalar            `json:"startedAt"`
+	EndedAt   scalar            `json:"endedAt"`
+	Seconds   scalar            `json:"durationSeconds"`
+	Cost      scalar            `json:"cost"`
+	Costs     map[string]scalar `json:"costBreakdown"`
+	CostList  []struct {
+		Type scalar `json:"type"`
+		Cost scalar `json:"cost"`
+	} `json:"costs"`
+	Summary     scalar        `json:"summary"`
+	Artifact    vapiArtifact  `json:"artifact"`
+	Assistant   vapiAssistant `json:"assistant"`
+	Version     scalar        `json:"assistantVersion"`
+	Customer    vapiParty     `json:"customer"`
+	PhoneNumber vapiParty     `json:"phoneNumber"`
 	Analysis    struct {
 		Summary    scalar         `json:"summary"`
 		Success    scalar         `json:"successEvaluation"`
@@ -48,6 +52,7 @@ type vapiMessage struct {
 		Carrier     scalar         `json:"phoneCallProvider"`
 		CarrierID   scalar         `json:"phoneCallProviderId"`
 		Customer    vapiParty      `json:"customer"`
+		PhoneNumber vapiParty      `json:"phoneNumber"`
 		Metadata    jsontext.Value `json:"metadata"`
 		Overrides   struct {
 			Metadata jsontext.Value `json:"metadata"`
@@ -60,6 +65,8 @@ type vapiMessage struct {
 
 type vapiParty struct {
 	Number scalar `json:"number"`
+	// Twilio is the number of a line that the call's request brought along.
+	Twilio scalar `json:"twilioPhoneNumber"`
 }
 
 type vapiArtifact struct {
@@ -188,7 +195,7 @@ func decodeVapi(d *draft, payload []byte) error {
 	}
 	d.CallId, d.ProviderCallId = string(c.ID), string(cmp.Or(c.CarrierID, c.Transport.CallSid))
 	d.Direction = direction(c.Type)
-	d.From, d.To = string(m.PhoneNumber.Number), string(cmp.Or(m.Customer.Number, c.Customer.Number))
+	d.From, d.To = string(cmp.Or(m.PhoneNumber.Number, c.PhoneNumber.Twilio)), string(cmp.Or(m.Customer.Number, c.Customer.Number))
 	if d.Direction == pb.Direction_INBOUND {
 		d.From, d.To = d.To, d.From
 	}
@@ -217,6 +224,9 @@ func decodeVapi(d *draft, payload []byte) error {
 
 var vapiCosts = map[string]string{"transport": "telephony", "stt": "stt", "llm": "llm", "tts": "tts", "vapi": "platform"}
 
+// vapiCostTypes renames the types of the list of costs, which is all that the API reference promises.
+var vapiCostTypes = map[scalar]string{"transport": "telephony", "transcriber": "stt", "model": "llm", "voice": "tts", "vapi": "platform"}
+
 func (m *vapiMessage) report(d *draft) {
 	a := &m.Artifact
 	d.ended(m.ending(d), d.utc(m.StartedAt), d.utc(m.EndedAt), m.Seconds.amount())
@@ -225,6 +235,11 @@ func (m *vapiMessage) report(d *draft) {
 	d.total(cmp.Or(m.Cost, m.Costs["total"]), whole)
 	for theirs, ours := range vapiCosts {
 		d.part(ours, m.Costs[theirs], whole)
+	}
+	if len(m.Costs) == 0 {
+		for _, c := range m.CostList {
+			d.part(cmp.Or(vapiCostTypes[c.Type], string(c.Type)), c.Cost, whole)
+		}
 	}
 	d.label("successful", m.Analysis.Success)
 	d.extract(m.Analysis.Structured)
