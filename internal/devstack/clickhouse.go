@@ -124,10 +124,12 @@ func clickHouseDocument(xml string) []byte {
 
 // createDatabase is also the probe: HTTP is the last port to open.
 func (c *ClickHouse) createDatabase(ctx context.Context) error {
-	if err := c.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+database); err != nil {
-		return err
+	if c.library != "" {
+		if err := c.openEngine(); err != nil {
+			return err
+		}
 	}
-	return os.RemoveAll(c.workingFolder())
+	return c.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+database)
 }
 
 func (c *ClickHouse) launchServer(ctx context.Context) (*process, error) {

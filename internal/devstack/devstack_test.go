@@ -140,7 +140,7 @@ func TestStack(t *testing.T) {
 		must(t, s.Stop())
 		must(t, s.Wait(t.Context()))
 		for _, proc := range running {
-			if !proc.cmd.ProcessState.Success() {
+			if !proc.cmd.ProcessState.Success() && proc.stopSignal != syscall.SIGKILL {
 				t.Errorf("%s stopped with %s", proc.cmd.Path, proc.cmd.ProcessState)
 			}
 		}

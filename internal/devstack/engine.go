@@ -1,6 +1,8 @@
 package devstack
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +13,6 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
-	"time"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	engineFile    = "libchdb.so"
 	// engineEnv holds the library's path in a child that is to become the engine.
 	engineEnv = "CALLFOLD_CLICKHOUSE_ENGINE"
+	// enginePrompt is what the engine's console prints once it reads statements.
+	enginePrompt = "callfold-engine>"
 )
 
 // enginePlatforms holds the platforms that ClickHouse's makers publish the engine for.
@@ -32,23 +35,24 @@ var enginePlatforms = map[string]string{
 
 var npmSpec = Spec{Name: "npm", Conda: "nodejs", Apt: "npm", Brew: "node"}
 
-// workingFolder is where the engine starts, and is removed once it has. Unlike a server, the engine lets
-// every user read any file through the function file(). That function begins by resolving the working
-// folder, so without one it always fails.
+// workingFolder is where the engine starts. Unlike a server, the engine lets every user read any file through
+// the function file(). That function begins by resolving the working folder, so without one it always fails.
 func (c *ClickHouse) workingFolder() string { return filepath.Join(c.dir, "start") }
 
-// restoreWorkingFolder asks the engine to take a working folder again, since it aborts if it exits with none.
-func (c *ClickHouse) restoreWorkingFolder(p *process) {
-	_ = p.cmd.Process.Signal(syscall.SIGUSR1) // this fails only if it has gone
-	for giveUp := time.After(10 * time.Second); !exists(c.workingFolder()); {
-		select {
-		case <-time.After(time.Millisecond):
-		case <-p.exited:
-			return
-		case <-giveUp:
-			return
-		}
+// openEngine waits for the console, which cannot start without a working folder, removes that folder, and only
+// then has it listen.
+func (c *ClickHouse) openEngine() error {
+	if !exists(c.workingFolder()) {
+		return nil
 	}
+	if log, err := os.ReadFile(c.logPath()); !bytes.Contains(log, []byte(enginePrompt)) {
+		return cmp.Or(err, errors.New("its console is not ready"))
+	}
+	if err := os.RemoveAll(c.workingFolder()); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.proc.terminal, "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP\n")
+	return err
 }
 
 // launchEngine runs the engine in a process of its own. Only its interactive
@@ -61,15 +65,16 @@ func (c *ClickHouse) launchEngine(ctx context.Context, config string) (*process,
 	cmd := commandAs(context.WithoutCancel(ctx), nil, host,
 		"--path="+filepath.Join(c.dir, "data"), "--config-file="+config, "--listen_host=127.0.0.1",
 		"--tcp_port="+strconv.Itoa(c.Port), "--http_port="+strconv.Itoa(c.SidePort),
-		"--log-level=warning", "--interactive", "--disable_suggestion",
-		"--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
+		"--log-level=warning", "--interactive", "--disable_suggestion", "--highlight=0", "--prompt="+enginePrompt)
 	cmd.Dir = c.workingFolder()
 	if err := os.MkdirAll(cmd.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	// The console keeps a history in HOME, and reads settings from there.
 	cmd.Env = []string{engineEnv + "=" + c.library, "HOME=" + c.dir, "TERM=dumb", "TZ=UTC"}
-	return c.spawn(ctx, launchSpec{cmd: cmd, stopLine: "exit\n", beforeStop: c.restoreWorkingFolder, orphanSignal: syscall.SIGKILL})
+	// An orderly exit needs the working folder back, while queries may still run. ClickHouse acknowledges
+	// nothing that it has not written, so it loses nothing by a kill.
+	return c.spawn(ctx, launchSpec{cmd: cmd, console: true, stopSignal: syscall.SIGKILL, orphanSignal: syscall.SIGKILL})
 }
 
 // engineLibrary returns the path of the engine in the user's cache, fetching it

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
@@ -36,7 +35,7 @@ func RunIfChild() {
 	syscall.Exit(status)
 }
 
-// runEngine runs ClickHouse's console until it is told to exit.
+// runEngine runs ClickHouse's console until it is killed.
 func runEngine(library string, args []string) error {
 	runtime.LockOSThread()
 	handle, err := purego.Dlopen(library, purego.RTLD_LAZY|purego.RTLD_LOCAL)
@@ -56,9 +55,6 @@ func runEngine(library string, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := keepWorkingFolderRestorable(); err != nil {
-		return err
-	}
 	setSignalHandlers(0) // they would displace the Go runtime's
 	result := runCommandLine(int32(len(argv)-1), argv)
 	runtime.KeepAlive(argv)
@@ -74,18 +70,4 @@ func (*ClickHouse) hostProgram() (string, error) {
 		return "", errors.New("this program must call devstack.RunIfChild first (in tests, testenv.Main does)")
 	}
 	return os.Executable()
-}
-
-// keepWorkingFolderRestorable is the engine's side of restoreWorkingFolder.
-func keepWorkingFolderRestorable() error {
-	folder, err := os.Getwd()
-	asked := make(chan os.Signal, 1)
-	signal.Notify(asked, syscall.SIGUSR1)
-	go func() {
-		<-asked
-		if os.Chdir(filepath.Dir(folder)) == nil {
-			_ = os.Mkdir(folder, 0o700) // only the sign that it is done, which the parent stops waiting for in the end
-		}
-	}()
-	return err
 }

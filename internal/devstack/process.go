@@ -23,11 +23,8 @@ type launchSpec struct {
 	stopSignal syscall.Signal
 	// orphanSignal ends the store at once when its parent dies.
 	orphanSignal syscall.Signal
-	// stopLine, if set, runs the store under a pseudo-terminal, and is typed
-	// there in place of sending stopSignal.
-	stopLine string
-	// beforeStop, if set, runs before stopLine is typed.
-	beforeStop func(*process)
+	// console runs the store under a pseudo-terminal.
+	console bool
 }
 
 // process is one run of a store.
@@ -60,7 +57,7 @@ func (s *store) spawn(ctx context.Context, spec launchSpec) (*process, error) {
 		defer close(p.exited)
 		defer log.Close()
 		err := runTied(p.cmd, p.orphanSignal, func() (err error) {
-			if p.stopLine == "" {
+			if !p.console {
 				p.cmd.Stdout, p.cmd.Stderr = log, log
 				return p.cmd.Start()
 			}
@@ -131,13 +128,6 @@ func (p *process) hasExited() bool {
 // askToStop can fail only if the process has gone, which is what it asks for.
 func (p *process) askToStop() {
 	_ = p.cmd.Process.Signal(syscall.SIGCONT)
-	if p.terminal != nil {
-		if p.beforeStop != nil {
-			p.beforeStop(p)
-		}
-		_, _ = io.WriteString(p.terminal, p.stopLine)
-		return
-	}
 	_ = p.cmd.Process.Signal(p.stopSignal)
 }
 
