@@ -5,6 +5,6 @@ ENGINE = {{.Engine "ReplacingMergeTree"}} ORDER BY name
 
 {{/*
 For tables that get a small part several times a second. Merging a dozen at a time rewrites each row less often,
-and neither column statistics nor sparse columns repay what they add to a merge.
+and sparse columns do not repay what they add to a merge.
 */}}
-{{define "cheap merges"}}merge_selector_base = 12, auto_statistics_types = '', ratio_of_defaults_for_sparse_serialization = 1{{end}}
+{{define "cheap merges"}}merge_selector_base = 12, ratio_of_defaults_for_sparse_serialization = 1{{end}}
