@@ -82,11 +82,7 @@ func (c *Comparison) advantage(f *figure, path Path) (float64, bool) {
 	if f.better == "" || path == Callfold || c.Runs[Callfold] == nil {
 		return 0, false
 	}
-	ours, theirs := f.of(c.Runs[Callfold]), f.of(c.Runs[path])
-	if f.better == higher {
-		return ours / theirs, true
-	}
-	return theirs / ours, true
+	return f.better.advantage(f.of(c.Runs[Callfold]), f.of(c.Runs[path])), true
 }
 
 // Title says what was run.

@@ -88,22 +88,10 @@ func (c *QueryComparison) Table() (header []string, rows [][]string) {
 
 // WriteChart draws the dashboard's figures as an SVG of bars that start at zero.
 func (c *QueryComparison) WriteChart(w io.Writer) error {
-	chart := struct {
-		Title  string
-		Height int
-		Panels []chartPanel
-	}{Title: c.Title(), Height: chartTop}
+	drawing := newChart(c.Title())
 	for _, f := range c.figures() {
-		width := func(value float64) int { return max(1, int(value/max(f.ours, f.theirs)*longestBar)) }
-		note := fmt.Sprintf("callfold is %.1fx better", f.theirs/f.ours)
-		if f.ours > f.theirs {
-			note = fmt.Sprintf("callfold is %.1fx worse", f.ours/f.theirs)
-		}
-		chart.Panels = append(chart.Panels, chartPanel{Y: chart.Height, Name: f.name, Better: lower, Bars: []chartBar{
-			{Y: panelHead, Width: width(f.ours), Path: Callfold, Value: tenths(f.ours)},
-			{Y: panelHead + barStep, Width: width(f.theirs), Path: Final, Value: tenths(f.theirs), Note: note},
-		}})
-		chart.Height += panelHead + 2*barStep + panelGap
+		values := map[Path]float64{Callfold: f.ours, Final: f.theirs}
+		drawing.add(f.name, lower, []Path{Callfold, Final}, func(path Path) float64 { return values[path] }, tenths)
 	}
-	return chartTemplate.Execute(w, chart)
+	return chartTemplate.Execute(w, drawing)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/callfold/callfold/proto/callfold/v1"
@@ -19,14 +20,33 @@ type selection struct {
 	TZ    string `name:"tz" placeholder:"ZONE" help:"The zone of dates and periods, such as Asia/Kolkata; UTC by default."`
 }
 
+type metricsMethod[Req, Res any] func(pb.MetricsServiceClient, context.Context, Req, ...grpc.CallOption) (Res, error)
+
 // askMetrics makes one call to MetricsService.
-func askMetrics[Req, Res any](ctx context.Context, r *remote, method func(pb.MetricsServiceClient, context.Context, Req, ...grpc.CallOption) (Res, error), req Req) (res Res, err error) {
+func askMetrics[Req, Res any](ctx context.Context, r *remote, method metricsMethod[Req, Res], req Req) (res Res, err error) {
 	conn, err := r.dial()
 	if err != nil {
 		return res, err
 	}
 	defer conn.Close()
 	return method(pb.NewMetricsServiceClient(conn), ctx, req)
+}
+
+// metricsOutput holds the flags of a command that makes one call and prints its answer.
+type metricsOutput struct {
+	remote
+	JSON bool `help:"Print JSON."`
+}
+
+// showAnswer makes one call to MetricsService, and prints the answer as JSON or else through show.
+func showAnswer[Req any, Res proto.Message](ctx context.Context, term *Terminal, flags *metricsOutput, method metricsMethod[Req, Res], req Req, show func(*Terminal, Res) error) error {
+	res, err := askMetrics(ctx, &flags.remote, method, req)
+	if err != nil {
+		return err
+	} else if flags.JSON {
+		return printJSON(term.Out, res)
+	}
+	return show(term, res)
 }
 
 // sourced is an answer that says where it came from.

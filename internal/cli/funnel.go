@@ -11,19 +11,16 @@ import (
 )
 
 type funnelCommand struct {
-	remote
+	metricsOutput
 	selection
-	JSON bool `help:"Print JSON."`
 }
 
 func (c *funnelCommand) Run(ctx context.Context, term *Terminal) error {
-	res, err := askMetrics(ctx, &c.remote, pb.MetricsServiceClient.Funnel,
-		&pb.FunnelRequest{Tenant: c.Tenant, Where: c.Where, Since: c.Since, Until: c.Until, TimeZone: c.TZ})
-	if err != nil {
-		return err
-	} else if c.JSON {
-		return printJSON(term.Out, res)
-	}
+	return showAnswer(ctx, term, &c.metricsOutput, pb.MetricsServiceClient.Funnel,
+		&pb.FunnelRequest{Tenant: c.Tenant, Where: c.Where, Since: c.Since, Until: c.Until, TimeZone: c.TZ}, printFunnel)
+}
+
+func printFunnel(term *Terminal, res *pb.FunnelResponse) error {
 	var rows [][]string
 	for _, step := range res.Steps {
 		took := noValue
@@ -32,7 +29,7 @@ func (c *funnelCommand) Run(ctx context.Context, term *Terminal) error {
 		}
 		rows = append(rows, []string{step.Status.String(), fmt.Sprintf("%.0f", step.GetCalls()), showShare(step.OfAll), showShare(step.OfPrevious), took})
 	}
-	err = printTable(term.Out, []string{"reached", "calls", "of all", "of previous", "mean time to it"}, rows)
+	err := printTable(term.Out, []string{"reached", "calls", "of all", "of previous", "mean time to it"}, rows)
 	var outcomes []string
 	for _, status := range slices.Sorted(maps.Keys(res.Outcomes)) {
 		outcomes = append(outcomes, fmt.Sprintf("%s %.0f", status, res.Outcomes[status]))

@@ -21,18 +21,13 @@ type metricsCommand struct {
 	Delete  metricsDeleteCommand  `cmd:"" help:"Delete a custom metric and its view."`
 }
 
-type metricsCatalogCommand struct {
-	remote
-	JSON bool `help:"Print JSON."`
-}
+type metricsCatalogCommand struct{ metricsOutput }
 
 func (c *metricsCatalogCommand) Run(ctx context.Context, term *Terminal) error {
-	res, err := askMetrics(ctx, &c.remote, pb.MetricsServiceClient.GetCatalog, &pb.GetCatalogRequest{Tenant: c.Tenant})
-	if err != nil {
-		return err
-	} else if c.JSON {
-		return printJSON(term.Out, res)
-	}
+	return showAnswer(ctx, term, &c.metricsOutput, pb.MetricsServiceClient.GetCatalog, &pb.GetCatalogRequest{Tenant: c.Tenant}, printCatalog)
+}
+
+func printCatalog(term *Terminal, res *pb.Catalog) error {
 	var rows [][]string
 	for _, m := range res.Metrics {
 		rows = append(rows, []string{m.Name, m.Unit, m.Source.String(), m.Definition})
@@ -49,18 +44,13 @@ func (c *metricsCatalogCommand) Run(ctx context.Context, term *Terminal) error {
 		fields("dimension", res.Dimensions), fields("field in expressions", res.Fields))
 }
 
-type metricsListCommand struct {
-	remote
-	JSON bool `help:"Print JSON."`
-}
+type metricsListCommand struct{ metricsOutput }
 
 func (c *metricsListCommand) Run(ctx context.Context, term *Terminal) error {
-	res, err := askMetrics(ctx, &c.remote, pb.MetricsServiceClient.ListMetrics, &pb.ListMetricsRequest{Tenant: c.Tenant})
-	if err != nil {
-		return err
-	} else if c.JSON {
-		return printJSON(term.Out, res)
-	}
+	return showAnswer(ctx, term, &c.metricsOutput, pb.MetricsServiceClient.ListMetrics, &pb.ListMetricsRequest{Tenant: c.Tenant}, printMetrics)
+}
+
+func printMetrics(term *Terminal, res *pb.ListMetricsResponse) error {
 	var rows [][]string
 	for _, m := range res.Metrics {
 		runs := "on demand"
@@ -75,10 +65,9 @@ func (c *metricsListCommand) Run(ctx context.Context, term *Terminal) error {
 func showOwner(tenant string) string { return cmp.Or(tenant, "(all)") }
 
 type metricsApplyCommand struct {
-	remote
+	metricsOutput
 	File   string `arg:"" help:"A YAML file with a list under 'metrics', or - for standard input."`
 	DryRun bool   `help:"Check the file and say what would change."`
-	JSON   bool   `help:"Print JSON."`
 }
 
 func (c *metricsApplyCommand) Run(ctx context.Context, term *Terminal) error {
@@ -95,12 +84,10 @@ func (c *metricsApplyCommand) Run(ctx context.Context, term *Terminal) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	res, err := askMetrics(ctx, &c.remote, pb.MetricsServiceClient.ApplyMetrics, &pb.ApplyMetricsRequest{Metrics: specs, DryRun: c.DryRun})
-	if err != nil {
-		return err
-	} else if c.JSON {
-		return printJSON(term.Out, res)
-	}
+	return showAnswer(ctx, term, &c.metricsOutput, pb.MetricsServiceClient.ApplyMetrics, &pb.ApplyMetricsRequest{Metrics: specs, DryRun: c.DryRun}, c.print)
+}
+
+func (c *metricsApplyCommand) print(term *Terminal, res *pb.ApplyMetricsResponse) error {
 	report := func(outcome string, names []string) {
 		for _, name := range names {
 			fmt.Fprintln(term.Out, outcome, name)

@@ -19,9 +19,8 @@ type viewsCommand struct {
 }
 
 type viewFlags struct {
-	remote
+	metricsOutput
 	Name string `arg:"" optional:"" help:"Only the view of this report or metric."`
-	JSON bool   `help:"Print JSON."`
 }
 
 // request prefers the platform key, since the built-in reports are the platform's.
@@ -37,13 +36,11 @@ func (c *viewChangesCommand) Run(ctx context.Context, term *Terminal, parsed *ko
 	if parsed.Selected().Name == "apply" {
 		method = pb.MetricsServiceClient.ApplyViews
 	}
-	res, err := askMetrics(ctx, &c.remote, method, c.request())
-	switch {
-	case err != nil:
-		return err
-	case c.JSON:
-		return printJSON(term.Out, res)
-	case len(res.Changes) == 0:
+	return showAnswer(ctx, term, &c.metricsOutput, method, c.request(), printViewChanges)
+}
+
+func printViewChanges(term *Terminal, res *pb.ViewChanges) error {
+	if len(res.Changes) == 0 {
 		_, err := fmt.Fprintln(term.Out, "The views match their definitions.")
 		return err
 	}
