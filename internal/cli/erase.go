@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/upkeep"
-	"github.com/callfold/callfold/mviews"
 	"github.com/callfold/callfold/statecache"
 )
 
@@ -29,29 +26,22 @@ func (c *eraseCommand) Run(ctx context.Context, term *Terminal) error {
 		return err
 	case c.Stores.RedisURL == "":
 		return server.Unset("CALLFOLD_REDIS_URL")
-	case c.Stores.ClickHouseURL == "":
-		return server.Unset("CALLFOLD_CLICKHOUSE_URL")
 	}
-	store, err := (&database{c.Stores.PostgresURL}).open(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	views, err := mviews.Open(c.Stores.ClickHouseURL)
-	if err != nil {
-		return err
-	}
-	defer views.Close()
 	cache, err := statecache.Open(statecache.Options{URL: c.Stores.RedisURL, Prefix: c.Stores.RedisPrefix, Marker: config.Writes.Marker})
 	if err != nil {
 		return err
 	}
 	defer cache.Close()
-	keeper := upkeep.New(store, views)
-	if c.DryRun {
-		return c.list(ctx, term, keeper, cache)
-	}
+	stores := upkeepFlags{database: database{c.Stores.PostgresURL}, ClickHouseURL: c.Stores.ClickHouseURL}
+	return stores.withKeeper(ctx, term, func(keeper *upkeep.Keeper) error {
+		if c.DryRun {
+			return c.list(ctx, term, keeper, cache)
+		}
+		return c.erase(ctx, term, keeper, cache)
+	})
+}
 
+func (c *eraseCommand) erase(ctx context.Context, term *Terminal, keeper *upkeep.Keeper, cache *statecache.Cache) error {
 	erased, err := keeper.Erase(ctx, cache, c.Tenant, c.Phone)
 	if err != nil {
 		return fmt.Errorf("the erasure is not complete; run it again: %w", err)
@@ -60,7 +50,7 @@ func (c *eraseCommand) Run(ctx context.Context, term *Terminal) error {
 		fmt.Fprintf(term.Err, "No call of the tenant %q has this number. Its digits must be those that were reported, country code included.\n", c.Tenant)
 	}
 	if c.JSON {
-		return json.MarshalWrite(term.Out, erased)
+		return printUpkeepJSON(term.Out, erased)
 	}
 	_, err = fmt.Fprintf(term.Out, "Calls erased: %d, and %d more that only ClickHouse held. Unused agent configs deleted: %d.\n", erased.Calls, erased.Retired, erased.Configs)
 	return err
@@ -73,7 +63,7 @@ func (c *eraseCommand) list(ctx context.Context, term *Terminal, keeper *upkeep.
 	}
 	defer fmt.Fprintln(term.Err, "Nothing was erased.")
 	if c.JSON {
-		return json.MarshalWrite(term.Out, upkeep.Erased{Calls: len(keys)})
+		return printUpkeepJSON(term.Out, upkeep.Erased{Calls: len(keys)})
 	}
 	var rows [][]string
 	for _, key := range keys {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/callfold/callfold/internal/importer"
+	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/mviews"
 )
@@ -35,9 +36,7 @@ type importCommand struct {
 	Tenant string `placeholder:"NAME" help:"Whose calls they are. The default is the tenant that each row names, or else \"default\"."`
 	DryRun bool   `xor:"mode" help:"Show how the first rows would be read, and store nothing."`
 	Verify bool   `xor:"mode" help:"Compare the source with callfold day by day, and store nothing."`
-	JSON   bool   `help:"Print the result as JSON."`
-	database
-	ClickHouseURL string `name:"clickhouse-url" env:"CALLFOLD_CLICKHOUSE_URL" placeholder:"URL" help:"ClickHouse; prefer the variable."`
+	upkeepFlags
 
 	badRows int
 	// size is that of the file, if it is known, and read how much of it has been.
@@ -83,7 +82,9 @@ func (c *importCommand) Run(ctx context.Context, term *Terminal) error {
 	case c.Verify:
 		err = c.verify(ctx, term, source, onBad)
 	default:
-		err = c.load(ctx, term, source, onBad)
+		err = c.withStores(ctx, func(store *records.Store, views *mviews.Store) error {
+			return c.load(ctx, term, &importer.Loader{Store: store, Views: views}, source, onBad)
+		})
 	}
 	if err == nil && c.badRows > 0 {
 		return fmt.Errorf("bad rows were left out: %d; mend them and run this again, which repeats nothing", c.badRows)
@@ -121,23 +122,10 @@ func (c byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *importCommand) load(ctx context.Context, term *Terminal, source *importer.Source, onBad func(*importer.BadRow)) error {
-	if c.ClickHouseURL == "" {
-		return server.Unset("CALLFOLD_CLICKHOUSE_URL")
-	}
-	store, err := c.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	views, err := mviews.Open(c.ClickHouseURL)
-	if err != nil {
-		return err
-	}
-	defer views.Close()
+func (c *importCommand) load(ctx context.Context, term *Terminal, loader *importer.Loader, source *importer.Source, onBad func(*importer.BadRow)) error {
 	// Bad rows come back to this goroutine, so that it alone prints.
 	bad, done := make(chan *importer.BadRow), make(chan error, 1)
-	loader := &importer.Loader{Store: store, Views: views, OnBad: func(row *importer.BadRow) { bad <- row }}
+	loader.OnBad = func(row *importer.BadRow) { bad <- row }
 	go func() { done <- loader.Load(ctx, source) }()
 	began, progress := time.Now(), time.Tick(progressEvery)
 	for {

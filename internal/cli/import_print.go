@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/callfold/callfold/internal/importer"
 	"github.com/callfold/callfold/internal/records"
+	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
 const (
@@ -52,9 +52,9 @@ func (c *importCommand) preview(ctx context.Context, term *Terminal, source *imp
 		return err
 	}
 	printUnfinished(term, unfinished)
-	defer fmt.Fprintf(term.Err, "Nothing was stored. This shows up to %d rows.\n", previewRows)
+	defer fmt.Fprintf(term.Err, "Nothing was stored. This shows up to %d rows; --json gives all their fields.\n", previewRows)
 	if !c.JSON {
-		return printCalls(term, calls)
+		return printPreview(term, calls)
 	}
 	for _, call := range calls {
 		if err := printJSON(term.Out, call); err != nil {
@@ -62,6 +62,18 @@ func (c *importCommand) preview(ctx context.Context, term *Terminal, source *imp
 		}
 	}
 	return nil
+}
+
+// printPreview shows the values that a wrong zone, date order or decimal mark would change.
+func printPreview(term *Terminal, calls []*pb.Call) error {
+	var rows [][]string
+	for _, c := range calls {
+		rows = append(rows, []string{
+			c.Tenant, c.CallId, c.Status.String(), showTime(c.StartedAt), showTime(c.EndedAt),
+			showFigure(c.TalkSeconds, " s"), strings.TrimSpace(c.Cost + " " + c.Currency), c.From, c.To,
+		})
+	}
+	return printTable(term.Out, []string{"tenant", "call id", "status", "started", "ended", "talk", "cost", "from", "to"}, rows)
 }
 
 func (c *importCommand) verify(ctx context.Context, term *Terminal, source *importer.Source, onBad func(*importer.BadRow)) error {
@@ -90,9 +102,7 @@ func (c *importCommand) verify(ctx context.Context, term *Terminal, source *impo
 		rows = append(rows, append(row, verdict))
 	}
 	if c.JSON {
-		if err = json.MarshalWrite(term.Out, comparison); err == nil {
-			_, err = fmt.Fprintln(term.Out)
-		}
+		err = printUpkeepJSON(term.Out, comparison)
 	} else {
 		err = printTable(term.Out, []string{"day", "calls (source / callfold)", "answered", "talk seconds", "cost", "verdict"}, rows)
 		for _, example := range comparison.Examples {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/upkeep"
 	"github.com/callfold/callfold/mviews"
@@ -20,8 +21,8 @@ type upkeepFlags struct {
 	JSON          bool   `name:"json" help:"Print the result as JSON."`
 }
 
-// withKeeper runs do with a keeper that shows its progress.
-func (f *upkeepFlags) withKeeper(ctx context.Context, term *Terminal, do func(*upkeep.Keeper) error) error {
+// withStores runs do on PostgreSQL, with its schema up to date, and ClickHouse.
+func (f *upkeepFlags) withStores(ctx context.Context, do func(*records.Store, *mviews.Store) error) error {
 	if f.ClickHouseURL == "" {
 		return server.Unset("CALLFOLD_CLICKHOUSE_URL")
 	}
@@ -35,9 +36,16 @@ func (f *upkeepFlags) withKeeper(ctx context.Context, term *Terminal, do func(*u
 		return err
 	}
 	defer store.Close()
-	keeper := upkeep.New(store, views)
-	keeper.Progress = upkeepProgress(term.Err)
-	return do(keeper)
+	return do(store, views)
+}
+
+// withKeeper runs do with a keeper that shows its progress.
+func (f *upkeepFlags) withKeeper(ctx context.Context, term *Terminal, do func(*upkeep.Keeper) error) error {
+	return f.withStores(ctx, func(store *records.Store, views *mviews.Store) error {
+		keeper := upkeep.New(store, views)
+		keeper.Progress = upkeepProgress(term.Err)
+		return do(keeper)
+	})
 }
 
 // upkeepProgress prints a line every few seconds, which suits a log as well as a terminal.
