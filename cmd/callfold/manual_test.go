@@ -54,6 +54,6 @@ func (u *user) followsTheManual() {
 func TestTheShellCompletesCommandsAndFlags(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.expect(`eval "$(SHELL=/bin/bash callfold completion)"; complete -p callfold`, "complete -C")
+	u.expect(`eval "$(SHELL=/bin/bash callfold completion)"; complete -p callfold`, "-C 'callfold' callfold")
 	u.expect(`COMP_LINE='callfold reb' callfold; COMP_LINE='callfold calls list --camp' callfold`, "rebuild\n", "--campaign\n")
 }

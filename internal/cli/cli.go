@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	_ "time/tzdata" // zones must work in a bare container
 
@@ -40,8 +41,8 @@ type commands struct {
 	Estimate  estimateCommand  `cmd:"" help:"Watch your own call table, and compare its changes with what callfold would write."`
 	Erase     eraseCommand     `cmd:"" help:"Remove one person from every store, for good. Counts stay as they are."`
 
-	Version    versionCommand               `cmd:"" help:"Print the version."`
-	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that sets up completion in your shell."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
+	Completion completionCommand `cmd:"" help:"Print the line that sets up completion in your shell."`
 }
 
 // A Terminal is where a command reads and prints: results go to Out, progress and logs to Err.
@@ -79,8 +80,13 @@ func Run(ctx context.Context, args []string, term *Terminal) (status int) {
 			status = int(code)
 		}
 	}()
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = slices.Concat(args[1:], []string{"--help"})
+	case args[0] == "--version":
+		args = []string{"version"}
 	}
 	if err := run(ctx, args, term); err != nil {
 		fmt.Fprintf(term.Err, "callfold: %s\n", explain(err))

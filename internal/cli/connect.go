@@ -55,7 +55,7 @@ func (r *remote) key() (string, error) {
 	case key == "":
 		return "", server.Unset("CALLFOLD_API_KEY")
 	}
-	return key, nil
+	return strings.TrimSpace(key), nil // one read from a file may end in a line break
 }
 
 // dial returns a connection that sends the key with every call.

@@ -131,3 +131,9 @@ func (*eraseCommand) Help() string {
 
   callfold erase --phone "+1 415 555 0111" --tenant acme --dry-run`
 }
+
+func (*completionCommand) Help() string {
+	return `Example:
+
+  callfold completion bash >> ~/.bashrc`
+}
