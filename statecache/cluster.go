@@ -16,6 +16,9 @@ import (
 const protocol = 2
 
 func newClient(address string) (redis.UniversalClient, error) {
+	if err := problem.CheckLogin(address, "/?#"); err != nil {
+		return nil, err
+	}
 	if scheme, rest, _ := strings.Cut(address, "://"); strings.HasSuffix(scheme, "+cluster") {
 		opts, err := redis.ParseClusterURL(strings.TrimSuffix(scheme, "+cluster") + "://" + rest)
 		if err != nil {

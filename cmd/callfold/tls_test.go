@@ -104,6 +104,8 @@ func TestABadConfigurationIsRefusedWithoutItsSecrets(t *testing.T) {
 	for _, command := range []string{
 		"callfold serve", "callfold serve --config bare.yaml",
 		"CALLFOLD_REDIS_URL=redis://:hunter2@127.0.0.1:x callfold serve",
+		"CALLFOLD_REDIS_URL=redis://:hunter2/x@127.0.0.1:1 callfold serve",
+		"CALLFOLD_POSTGRES_URL=postgres://u:x@/hunter2@127.0.0.1:1/d callfold serve",
 		"CALLFOLD_POSTGRES_URL=postgres://u:hunter2@127.0.0.1:x/d callfold serve",
 		"CALLFOLD_CLICKHOUSE_URL=clickhouse://u:hunter2@127.0.0.1:x/d callfold serve",
 	} {

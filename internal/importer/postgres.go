@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/callfold/callfold/internal/records"
 )
 
 // A Query picks rows of a PostgreSQL database: all of Table, or those that SQL returns.
@@ -26,6 +28,9 @@ func OpenPostgres(ctx context.Context, q Query, opts Options) (_ *Source, err er
 		return nil, err
 	}
 	m.numbers.mark = '.'
+	if err := records.CheckURL(q.URL); err != nil {
+		return nil, fmt.Errorf("reading the source's URL: %w", err)
+	}
 	conn, err := pgx.Connect(ctx, q.URL)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the source: %w", err)

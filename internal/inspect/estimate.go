@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/importer"
+	"github.com/callfold/callfold/internal/records"
 )
 
 // EstimateOptions says which table to watch, and how to read it.
@@ -59,7 +61,7 @@ func Watch(ctx context.Context, opts EstimateOptions) (*Estimate, error) {
 		return nil, err
 	}
 	config, err := pgx.ParseConfig(opts.URL)
-	if err != nil {
+	if err = cmp.Or(records.CheckURL(opts.URL), err); err != nil {
 		return nil, fmt.Errorf("reading the PostgreSQL URL: %w", err)
 	}
 	config.RuntimeParams["application_name"] = "callfold estimate"

@@ -3,6 +3,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -45,7 +46,7 @@ const defaultConnections = 16
 // Open returns a Store without connecting.
 func Open(url string) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if err = cmp.Or(CheckURL(url), err); err != nil {
 		return nil, fmt.Errorf("reading the PostgreSQL URL: %w", err)
 	}
 	if !strings.Contains(url, "pool_max_conns") {
@@ -60,6 +61,9 @@ func Open(url string) (*Store, error) {
 	}
 	return &Store{pool: pool, scans: semaphore.NewWeighted(int64(max(config.MaxConns/4, 1)))}, nil
 }
+
+// CheckURL refuses a PostgreSQL URL that would put part of its password into an error.
+func CheckURL(url string) error { return problem.CheckLogin(url, "/@") }
 
 // Close waits for connections in use and closes them all.
 func (s *Store) Close() { s.pool.Close() }
