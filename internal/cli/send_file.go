@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -65,14 +66,18 @@ func (s *fileSender) send(ctx context.Context, c *client.Client, in io.Reader) e
 }
 
 func (s *fileSender) read(ctx context.Context, c *client.Client, lines *lineReader) error {
-	for {
+	for first := true; ; first = false {
 		payload, err := lines.next()
 		var reports []*pb.Report
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
+		case first && spansLines(payload):
+			return errLayout
 		case err == nil:
-			reports, err = s.decode(payload)
+			if reports, err = s.decode(payload); err != nil && bytes.Contains(payload, []byte("}\r{")) {
+				err = errors.New("holds several payloads that end in CR alone; end lines in LF or CRLF")
+			}
 		case !errors.Is(err, errLineTooLong):
 			return err
 		}

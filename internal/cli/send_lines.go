@@ -18,6 +18,15 @@ const maxLineBytes = call.MaxBatchBytes
 
 var errLineTooLong = fmt.Errorf("is longer than %d MiB; a line holds one payload", maxLineBytes>>20)
 
+// errLayout ends the command, since every line of such a file would be named as bad.
+var errLayout = errors.New("this is a JSON list or indented JSON, and a line must hold one whole payload; " +
+	"convert it with `jq -c '.[]'` or `jq -c .`")
+
+// spansLines reports whether a file's first line opens JSON that is not one payload a line.
+func spansLines(first []byte) bool {
+	return string(first) == "{" || string(first) == "[" || bytes.HasPrefix(first, []byte("[{"))
+}
+
 // A lineReader gives each line as soon as it is whole, and goes on past one that is too long,
 // where a bufio.Scanner would stop.
 type lineReader struct {

@@ -78,6 +78,14 @@ func TestSend(t *testing.T) {
 		}
 	})
 
+	t.Run("a file of another layout is told so", func(t *testing.T) {
+		for text, cure := range map[string]string{"[\n{}\n]": "jq -c", "\n{\n\"call_id\": \"c\"\n}": "jq -c", "{}\r{}\r": "LF or CRLF"} {
+			if status, _, log := runSend(t.Context(), strings.NewReader(text), "-"); status != 1 || !strings.Contains(log, cure) {
+				t.Errorf("%q: exit status %d: %s", text, status, log)
+			}
+		}
+	})
+
 	t.Run("wait writes every chunk of calls, once, after the last line", func(t *testing.T) {
 		var text strings.Builder
 		text.WriteString(`{"call_id":"w0","attempt":2,"status":"TRANSCRIBING"}` + "\n")

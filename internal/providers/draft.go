@@ -144,6 +144,9 @@ func answeredBy(word scalar) pb.AnsweredBy {
 	return pb.AnsweredBy_ANSWERED_BY_UNSPECIFIED
 }
 
+// minEpochMillis is in 1973 as milliseconds and in 5138 as seconds, so an epoch time's size tells its unit.
+const minEpochMillis = 1e11
+
 var (
 	zonedLayouts = []string{time.RFC3339, "Mon, 2 Jan 2006 15:04:05 -0700", "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05-0700"}
 	localLayouts = []string{"2006-01-02T15:04:05", time.DateTime, "Mon, 2 Jan 2006 15:04:05"}
@@ -155,12 +158,15 @@ func (d *draft) utc(s scalar) time.Time { return d.instant(s, time.UTC) }
 // local reads a time in the zone of the provider's account.
 func (d *draft) local(s scalar) time.Time { return d.instant(s, d.opts.Zone) }
 
-// instant reads a written time or epoch milliseconds. It is zero if absent, a placeholder or unreadable.
+// instant reads a written time or an epoch time. It is zero if absent, a placeholder or unreadable.
 func (d *draft) instant(s scalar, zone *time.Location) time.Time {
 	if s == "" || s == "null" {
 		return time.Time{}
 	}
 	if ms, ok := s.number(); ok {
+		if ms < minEpochMillis {
+			ms *= 1000
+		}
 		return d.believable(time.UnixMicro(int64(math.Round(max(0, min(ms, 1e15)) * 1e3))))
 	}
 	for _, layout := range zonedLayouts {

@@ -143,6 +143,7 @@ func TestSideEventsAddToTheCall(t *testing.T) {
 	}
 	for _, tc := range [][3]string{
 		{"plivo", "call_uuid=c&record_url=u&recording_end_ms=1772614800000", `"recording_url":"u","created_at":"2026-03-04T09:00:00Z"`},
+		{"vapi", vapi("hangup", `,"timestamp":1772614800`), `"created_at":"2026-03-04T09:00:00Z"`},
 		{"twilio", "CallSid=c&TranscriptionText=Hello", `"transcript":"Hello"`},
 		{"exotel", `{"call_sid":"c","campaign_sid":"x","number":"+91","status":"busy"}`, `"campaign":"x","to":"+91","direction":"OUTBOUND"`},
 		{"telnyx", telnyx("conversation.ended", `"assistant_id":"a"`), `"agent":"a"`},

@@ -77,7 +77,7 @@ func urlMismatch(header string) error {
 func fresh(signed string, now time.Time) error {
 	n, err := strconv.ParseInt(signed, 10, 64)
 	at := time.UnixMilli(n)
-	if n < 1e11 {
+	if n < minEpochMillis {
 		at = time.Unix(n, 0)
 	}
 	if err != nil || now.Sub(at).Abs() > maxSkew {

@@ -58,6 +58,7 @@ func TestWhatIsKeptThoughProtojsonWouldLoseIt(t *testing.T) {
 		"\ufeff" + `{"labels":{"a":null,"b":"1"},"status":null,"turns":null}` + "\r\n":         `{"labels":{"b":"1"}}`,
 		`{"transcript":"` + strings.Repeat(`\u0041`, 200_000) + `"}`:                           `{"transcript":"` + strings.Repeat("A", 200_000) + `"}`,
 		`{"turns":[{"text":"` + strings.Repeat("x", 20_000) + `"},{"index":1}],"attempt":1.0}`: `{"turns":[{"text":"` + strings.Repeat("x", 20_000) + `"},{"index":1}],"attempt":1}`,
+		`{"at":"2026-03-01T09:00:00.5+0530"}`:                                                  `{"at":"2026-03-01T03:30:00.5Z"}`,
 		`{"at":"2026-03-01 09:00:00+05:30"}`:                                                   `{"at":"2026-03-01T03:30:00Z"}`,
 		nestedConfig(64):                                                                       nestedConfig(64),
 	} {

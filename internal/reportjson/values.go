@@ -107,9 +107,16 @@ func (t *transcoder) timestamp() *fault {
 		return err
 	}
 	var at time.Time
-	// RFC 3339 allows a space for the T, and Python's str(datetime) writes one.
-	if at.UnmarshalText(text) != nil && at.UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1)) != nil {
-		return faultf("%.64q is not %s", text, want)
+	if at.UnmarshalText(text) != nil {
+		// Python's str(datetime) writes a space for the T, and strftime's %z leaves out the zone's colon.
+		spelt := strings.Replace(string(text), " ", "T", 1)
+		var unread error
+		if at.UnmarshalText([]byte(spelt)) != nil {
+			at, unread = time.Parse("2006-01-02T15:04:05-0700", spelt)
+		}
+		if unread != nil {
+			return faultf("%.64q is not %s", text, want)
+		}
 	}
 	t.appendVarint(1, uint64(at.Unix()))
 	t.appendVarint(2, uint64(at.Nanosecond()))
