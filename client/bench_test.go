@@ -2,11 +2,15 @@ package client_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -62,6 +66,7 @@ func inParallel[T any](b *testing.B, items []T, send func([]T) error) {
 
 // BenchmarkWaysIn times the same reports through each way in, until a real server has made them durable.
 func BenchmarkWaysIn(b *testing.B) {
+	var ownTime time.Duration // set by a way in that times itself
 	way := func(name string, send func(*testing.B, *servertest.Env, []*pb.Report, [][]byte)) {
 		b.Run(name, func(b *testing.B) {
 			reports, lines := liveReports(b)
@@ -72,7 +77,10 @@ func BenchmarkWaysIn(b *testing.B) {
 			if accepted := env.Server.Ingest.Stats.Accepted.Load(); accepted != int64(b.N) {
 				b.Fatalf("%d of %d reports were accepted", accepted, b.N)
 			}
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "reports/s")
+			took := cmp.Or(ownTime, b.Elapsed())
+			ownTime = 0
+			b.ReportMetric(float64(took)/float64(b.N), "ns/op")
+			b.ReportMetric(float64(b.N)/took.Seconds(), "reports/s")
 		})
 	}
 	way("gRPC", func(b *testing.B, env *servertest.Env, reports []*pb.Report, _ [][]byte) {
@@ -115,6 +123,17 @@ func BenchmarkWaysIn(b *testing.B) {
 			_, err = io.Copy(io.Discard, response.Body)
 			return err
 		})
+	})
+	way("Python", func(b *testing.B, env *servertest.Env, _ []*pb.Report, lines [][]byte) {
+		// The script times itself, so as to leave out its start and the parsing of its input.
+		python := exec.CommandContext(b.Context(), "python3", "-B", "../python/tests/time_client.py", env.Server.URL())
+		python.Env = append(os.Environ(), "PYTHONPATH=../python", "CALLFOLD_API_KEY="+env.Key)
+		python.Stdin, python.Stderr = bytes.NewReader(bytes.Join(lines, []byte("\n"))), b.Output()
+		out, err := python.Output()
+		must(b, err)
+		seconds, err := strconv.ParseFloat(string(bytes.TrimSpace(out)), 64)
+		must(b, err)
+		ownTime = time.Duration(seconds * float64(time.Second))
 	})
 	b.Run("Kafka", benchmarkKafka)
 }
