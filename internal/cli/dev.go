@@ -127,6 +127,7 @@ func (d *devRun) addKeys(ctx context.Context) error {
 }
 
 func (d *devRun) addServer(ctx context.Context) (err error) {
+	d.config.DemoTenant = demo.Tenant // also with --demo=false, since an earlier run's calls stay
 	if d.server, err = server.New(ctx, d.config); err != nil {
 		return err
 	}

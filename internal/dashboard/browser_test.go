@@ -62,6 +62,7 @@ func watchCampaign(t *testing.T, s *site, b browser) {
 
 	// The chart has the API's days, in the browser's own zone.
 	q.Grain, q.TimeZone = "day", "Asia/Kathmandu"
+	b.sees("#tz :checked", q.TimeZone)
 	zone, tips := must(time.LoadLocation(q.TimeZone))(t), eval[[]string](b, `[...document.querySelectorAll("#volume g")].map(g => g.dataset.tip)`)
 	for _, row := range s.query(t, q) {
 		date, figures := row.Time.AsTime().In(zone).Format("Mon 2 Jan 2006"), "Calls: "+whole(row, "calls")+"\nAnswered: "+whole(row, "answered")
@@ -178,7 +179,12 @@ func askQuestion(t *testing.T, s *site, b browser) {
 	want := percent(must(s.metrics.PreviewMetric(s.As(s.Key), &pb.PreviewMetricRequest{Metric: draft, Query: &pb.QueryRequest{Since: "14d"}}))(t).Rows[0], "long_rate")
 	b.sees("#preview .answer", want)
 
-	b.enter("#name", "Long rate")
+	// What is typed while a change of view is on its way stays.
+	eval[bool](b, `(document.querySelector("#by").dispatchEvent(new Event("change", {bubbles: true})), document.querySelector("#name").value = "Long rate", true)`)
+	b.sees("#preview .answer", want)
+	if name := eval[string](b, `document.querySelector("#name").value`); name != "Long rate" {
+		t.Errorf("the name is %q", name)
+	}
 	b.click("#save")
 	b.sees("#name-problem", "lower-case")
 	b.enter("#name", "long_rate")
@@ -261,7 +267,7 @@ func onAPhone(t *testing.T, s *site, b browser) {
 }
 
 func runPlatform(t *testing.T, s *site, b browser) {
-	s.SendAndWait(&pb.Report{Tenant: dashboard.DemoTenant, CallId: "call-3", Status: pb.Status_COMPLETED, TalkSeconds: new(120.0)})
+	s.SendAndWait(&pb.Report{Tenant: "demo", CallId: "call-3", Status: pb.Status_COMPLETED, TalkSeconds: new(120.0)})
 	b.click("#sign-out")
 	b.sees("h1", "Sign in")
 	b.open(s.url + "/calls?q=call-3")
@@ -270,7 +276,7 @@ func runPlatform(t *testing.T, s *site, b browser) {
 	b.enter("#key", s.PlatformKey+kb.Enter)
 	b.sees("#calls tbody", "call-3 default", "call-3 demo")
 
-	b.open(dashboard.SignInLink(s.url, s.PlatformKey, dashboard.DemoTenant))
+	b.open(dashboard.SignInLink(s.url, s.PlatformKey, "demo"))
 	b.sees("#demo", "Demo data")
 	b.sees(`[data-metric=calls]`, "Calls 1")
 	b.choose("#tenant", "default")
@@ -288,7 +294,7 @@ func runPlatform(t *testing.T, s *site, b browser) {
 	b.sees("#usage tbody", "default "+calls, "demo 1 1 100.0% 2")
 	accepted := s.Server.Ingest.Stats.Accepted.Load()
 	b.sees("#reports b", fmt.Sprintf("%d,%03d", accepted/1000, accepted%1000))
-	b.sees("#rows", fmt.Sprint(s.Server.Finalizer.Stats.Inserted.Load(), " inserts"))
+	b.sees("#rows", fmt.Sprint(s.Server.Finalizer.Stats.Inserted.Load(), " inserted"))
 	b.sees("#pipeline", "This process only")
 	for _, view := range must(s.metrics.ListViews(s.As(s.PlatformKey), &pb.ViewsRequest{}))(t).Views {
 		b.sees("#views tbody", view.Name)

@@ -159,7 +159,9 @@ func (p *comparePage) Intervals() intervals {
 
 // A mix is each variant's share of each disposition.
 type mix struct {
+	// Names has Named dispositions, and then the rest if there are any.
 	Names []string
+	Named int
 	Rows  []mixRow
 }
 
@@ -181,17 +183,22 @@ func (p *comparePage) Mix() *mix {
 		return nil
 	}
 	names = names[:min(len(names), maxMixed)]
-	m := &mix{Names: append(slices.Clone(names), "other or none")}
+	m := &mix{Names: slices.Clone(names), Named: len(names)}
+	if slices.ContainsFunc(p.Dispositions.Data.Rows, func(r *pb.Row) bool {
+		return !slices.Contains(names, r.By["disposition"]) && r.Values[p.Trials].GetNumberValue() > 0
+	}) {
+		m.Names = append(m.Names, "other or none")
+	}
 	for _, x := range p.Result.Data.GetVariants() {
 		row, calls := mixRow{Name: groupName(p.By, x.Value)}, make([]float64, len(m.Names))
 		for _, r := range p.Dispositions.Data.Rows {
-			if r.By[p.By] == x.Value {
+			if n := r.Values[p.Trials].GetNumberValue(); n > 0 && r.By[p.By] == x.Value {
 				i := slices.Index(names, r.By["disposition"])
 				if i < 0 {
 					i = len(names)
 				}
-				calls[i] += r.Values[p.Trials].GetNumberValue()
-				row.Calls += r.Values[p.Trials].GetNumberValue()
+				calls[i] += n
+				row.Calls += n
 			}
 		}
 		var left float64

@@ -18,9 +18,6 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-// DemoTenant is the tenant whose pages are labelled as demo data.
-const DemoTenant = "demo"
-
 const (
 	// contentPolicy allows nothing inline and nothing from another host.
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -34,14 +31,16 @@ const (
 )
 
 type dashboard struct {
-	calls    pb.CallServiceClient
-	metrics  pb.MetricsServiceClient
-	operator pb.OperatorServiceClient
+	calls      pb.CallServiceClient
+	metrics    pb.MetricsServiceClient
+	operator   pb.OperatorServiceClient
+	demoTenant string
 }
 
 // Mount passes each of the dashboard's routes to handle. The pages read from the services behind conn.
-func Mount(handle func(pattern string, handler http.Handler), conn grpc.ClientConnInterface) {
-	d := &dashboard{pb.NewCallServiceClient(conn), pb.NewMetricsServiceClient(conn), pb.NewOperatorServiceClient(conn)}
+// Those of demoTenant, unless it is empty, are labelled as demo data.
+func Mount(handle func(pattern string, handler http.Handler), conn grpc.ClientConnInterface, demoTenant string) {
+	d := &dashboard{pb.NewCallServiceClient(conn), pb.NewMetricsServiceClient(conn), pb.NewOperatorServiceClient(conn), demoTenant}
 	sameOrigin := http.NewCrossOriginProtection()
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /{$}":            d.signedIn((*visit).overview),
@@ -57,6 +56,7 @@ func Mount(handle func(pattern string, handler http.Handler), conn grpc.ClientCo
 		"POST /sign-in":       d.signIn,
 		"POST /sign-out":      signOut,
 		"GET /assets/{name}":  serveAsset,
+		"GET /{other}":        showLost,
 	} {
 		handle(pattern, sameOrigin.Handler(http.MaxBytesHandler(withHeaders(handler), maxFormBytes)))
 	}
@@ -134,9 +134,10 @@ func (v *visit) Can(scope auth.Scope) bool { return slices.Contains(v.Who.GetSco
 // DemoLabel says whether what is shown holds demo data.
 func (v *visit) DemoLabel() string {
 	switch {
-	case v.Tenant == DemoTenant:
+	case v.demoTenant == "":
+	case v.Tenant == v.demoTenant:
 		return "Demo data"
-	case v.Tenant == "" && slices.Contains(v.Tenants.Data.GetTenants(), DemoTenant):
+	case v.Tenant == "" && slices.Contains(v.Tenants.Data.GetTenants(), v.demoTenant):
 		return "Includes demo data"
 	}
 	return ""

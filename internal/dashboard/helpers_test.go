@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/devstack"
+	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/server/servertest"
 	"github.com/callfold/callfold/internal/testenv"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
@@ -62,7 +63,7 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	env := servertest.Start(t)
+	env := servertest.Start(t, func(c *server.Config) { c.DemoTenant = "demo" })
 	env.SendAndWait(campaign("")...)
 	return &site{env, env.Server.URL(), pb.NewMetricsServiceClient(env.Conn)}
 }

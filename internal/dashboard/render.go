@@ -76,6 +76,8 @@ func explain(err error) string {
 	return capitalize(status.Convert(err).Message())
 }
 
+func showLost(w http.ResponseWriter, _ *http.Request) { render(w, http.StatusNotFound, "lost", "") }
+
 type errorPage struct {
 	*visit
 	Heading string

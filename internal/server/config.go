@@ -11,6 +11,8 @@ import (
 type Config struct {
 	Stores   `embed:"" group:"Stores"`
 	Settings `embed:""`
+	// DemoTenant, if set, is labelled as demo data on the dashboard.
+	DemoTenant string `kong:"-"`
 }
 
 // Redis says where live calls are kept.

@@ -14,7 +14,7 @@ func (s *Server) addOversight(ctx context.Context) (err error) {
 	operator := &reads.Operator{
 		Cache: s.Cache, Store: s.Store, Reports: &s.Ingest.Stats, Writes: &s.Finalizer.Stats, Started: time.Now(), Now: time.Now,
 	}
-	dashboard.Mount(s.Gateway.Handle, s.Gateway.Conn())
+	dashboard.Mount(s.Gateway.Handle, s.Gateway.Conn(), s.Config.DemoTenant)
 	if err := s.Gateway.ServeOperator(operator); err != nil || s.Config.Private == "" {
 		return err
 	}

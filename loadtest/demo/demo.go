@@ -151,6 +151,9 @@ func (d *Demo) finishAbandoned(ctx context.Context, before int) error {
 }
 
 func (d *Demo) send(ctx context.Context, reports ...*pb.Report) error {
+	for _, r := range reports {
+		addDetails(r)
+	}
 	return persist(ctx, func() error {
 		_, err := d.Ingest.Report(ctx, &pb.ReportRequest{Reports: reports})
 		return err

@@ -9,6 +9,10 @@ let view = new AbortController();
 // shown is the address of that view.
 let shown = location.pathname + location.search;
 
+// Browsers still give these zones the names that their cities have dropped.
+const renamed = { Calcutta: "Kolkata", Katmandu: "Kathmandu", Rangoon: "Yangon", Saigon: "Ho_Chi_Minh", Kiev: "Kyiv" };
+const zoneName = (name) => name.replace(/\w+$/, (city) => renamed[city] ?? city);
+
 function newView() {
   view.abort();
   view = new AbortController();
@@ -66,7 +70,7 @@ function start(signal) {
   }
   const zones = one("#tz");
   if (zones?.length === 1) {
-    const names = new Set([zones.value, "UTC", ...Intl.supportedValuesOf("timeZone")]);
+    const names = new Set([zones.value, "UTC", ...Intl.supportedValuesOf("timeZone").map(zoneName).sort()]);
     zones.replaceChildren(...[...names].map((name) => new Option(name)));
   }
 }
@@ -76,16 +80,20 @@ function addressOf(form) {
   return `${form.getAttribute("action")}?${new URLSearchParams(fields)}`;
 }
 
-// show replaces the page with the one that the form asks for.
+// show replaces the page with the one that the form asks for. Fields that were typed in meanwhile stay as they are.
 async function show(form) {
   const url = addressOf(form);
   const signal = newView();
+  const asked = all("input[id]").map((field) => [field, field.value]);
   one("main").ariaBusy = "true";
   try {
     const page = await load(url, signal, false);
     const focused = document.activeElement.id;
     history.pushState(null, "", (shown = url));
     document.title = page.title;
+    for (const [field, value] of asked) {
+      if (field.value !== value) page.getElementById(field.id)?.replaceWith(field);
+    }
     document.body.replaceChildren(...page.body.childNodes);
     document.getElementById(focused)?.focus({ preventScroll: true });
     start(signal);
@@ -96,6 +104,7 @@ async function show(form) {
 
 // preview waits for a pause in typing, and leaves the fields alone.
 function preview(form) {
+  if (one("main").ariaBusy) return show(form); // the view that is on its way is now out of date
   const signal = newView();
   setTimeout(async () => {
     if (signal.aborted) return;
@@ -158,7 +167,7 @@ const signIn = one("#sign-in");
 if (signIn) {
   const link = new URLSearchParams(location.hash.slice(1));
   history.replaceState(null, "", location.pathname + location.search);
-  signIn.tz.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  signIn.tz.value = zoneName(Intl.DateTimeFormat().resolvedOptions().timeZone);
   if (link.has("key")) {
     signIn.key.value = link.get("key");
     signIn.tenant.value = link.get("tenant") ?? "";
