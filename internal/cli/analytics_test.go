@@ -81,6 +81,8 @@ func TestAnalyticsCommands(t *testing.T) {
 	expect(1, "metrics: [{name: a, aggregate: count}, {name: b, aggregate: avg, value: turn}]", "metrics apply -", `metric "b": value, at 1:1`)
 	expect(1, "metrics: [{name: a, aggregate: count, were: answered}]", "metrics apply -", "field were not found in a metric")
 	expect(1, "metrics:\n- name: a\n  aggregate: count\n  where: !answered\n", "metrics apply -", "line 4", "single quotes")
+	expect(1, "metrics:\n\t- name: a\n", "metrics apply -", "line 2", "no tab")
+	expect(1, "metrics:\n- name: a\n  value: answered ? 1 : 0\n", "metrics apply -", "line 3", "single quotes")
 	expect(1, "", "query a", "there is no metric")
 	expect(0, "metrics: [{name: failed, aggregate: count, where: status == 'FAILED'}]", "metrics apply - --platform", "created failed")
 	expect(0, "", "query failed --tenant other --csv", "failed\n1\n")

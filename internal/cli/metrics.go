@@ -135,6 +135,8 @@ func readMetrics(in io.Reader, tenant string) (specs []*pb.Metric, err error) {
 			return specs, nil
 		case err != nil:
 			return nil, errors.New(strings.NewReplacer(
+				"found character that cannot start any token", "YAML allows no tab in an indent, and no ` or @ at the start of a value",
+				"mapping values are not allowed in this context", "YAML did not expect a colon here; check the indent and the plain space after each key, and put a value that holds a colon in single quotes",
 				"type cli.metricsFile", "the file, which has a list under `metrics:`",
 				"type cli.metricEntry", "a metric (name, description, aggregate, where, value, materialize)",
 				"type cli.materializeEntry", "materialize (every, window, by)").Replace(err.Error()))

@@ -28,13 +28,15 @@ func (a Asker) Compare(req *pb.CompareRequest) (*Plan, error) {
 	rate := named(req.Rate, known(a.Custom))
 	if rate == nil || req.Rate == "answered" {
 		hit, err := compile("rate", req.Rate, boolean)
-		if err != nil {
+		if _, isField := lookup(req.Rate); err != nil && !isField && validName.MatchString(req.Rate) {
+			return nil, invalid("there is no metric %.64q%s", req.Rate, suggest(req.Rate, a.rates()))
+		} else if err != nil {
 			return nil, err
 		}
 		rate = shareOfCalls("", "", hit.sql)
 		rate.uses = hit.uses
 	}
-	if rate.Unit != "ratio" || rate.current {
+	if !rate.comparable() {
 		return nil, invalid("%s is not a share of calls, so it cannot be compared", rate.Name)
 	}
 	p, err := a.plan(
@@ -52,6 +54,18 @@ func (a Asker) Compare(req *pb.CompareRequest) (*Plan, error) {
 		p.Where += " AND toString(" + p.Groups[0] + ") IN (" + strings.Join(values, ", ") + ")"
 	}
 	return p, nil
+}
+
+func (m *Metric) comparable() bool { return m.Unit == "ratio" && !m.current }
+
+// rates names the metrics that the asker can compare.
+func (a Asker) rates() (names []string) {
+	for _, m := range known(a.Custom) {
+		if m.comparable() && (a.Costs || !m.NeedsCosts()) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // ComparisonOf judges the answer to a comparison's plan.

@@ -148,6 +148,13 @@ func TestLookingAfterEveryCallSeldomGivesAFalseVerdict(t *testing.T) {
 	}
 }
 
+func TestAMisspelledRateIsShownTheNearestMetric(t *testing.T) {
+	_, err := Asker{}.Compare(&pb.CompareRequest{Rate: "conect_rate", By: "region"})
+	if err == nil || !strings.Contains(err.Error(), `did you mean "connect_rate"?`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for want, hits := range map[pb.Verdict][]float64{
 		pb.Verdict_TOO_EARLY: {200, 215, 190}, pb.Verdict_LEADER: {200, 400, 190}, pb.Verdict_SOME_BEHIND: {390, 400, 190},
