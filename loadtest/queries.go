@@ -61,12 +61,13 @@ func (t *QueryTrial) Run(ctx context.Context) (_ *QueryComparison, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, engine.Stop()) }()
-	a := new(asker)
-	if a.store, err = mviews.Open(engine.URL()); err != nil {
+	// By default ClickHouse counts a thread's memory in steps of 4 MiB, which would show most of callfold's as none.
+	a, address := new(asker), engine.URL()+"?max_untracked_memory=65536"
+	if a.store, err = mviews.Open(address); err != nil {
 		return nil, err
 	}
 	defer a.store.Close()
-	options, err := clickhouse.ParseDSN(engine.URL())
+	options, err := clickhouse.ParseDSN(address)
 	if err != nil {
 		return nil, err
 	}

@@ -123,10 +123,10 @@ func (s *Store) run(ctx context.Context, p *metrics.Plan, asOf time.Time) (*pb.Q
 
 func (s *Store) statement(p *metrics.Plan, limit int) string {
 	q := struct {
-		Output, Aliases, Keys, Having, Order []string
-		From, Where                          string
-		Facts                                bool
-		Limit                                int
+		Output, Aliases, Keys, Having, Order, Settings []string
+		From, Where                                    string
+		Facts                                          bool
+		Limit                                          int
 	}{Order: p.Order, Limit: limit}
 	add := func(sql, name, output string) {
 		q.Aliases, q.Output = append(q.Aliases, sql+" AS "+name), append(q.Output, fmt.Sprintf(output, name))
@@ -158,6 +158,12 @@ func (s *Store) statement(p *metrics.Plan, limit int) string {
 	case pb.Source_COUNTERS:
 		q.From = s.layout.Table("counters")
 		q.Where = fmt.Sprint("detailed = ", p.Detailed, " AND ", ofTenant(p.Tenant), " AND ", rollups(p.Since, p.Until, p.Daily, dayBuckets), " AND ", p.Where)
+		// A row of counters is wide, so a block of the usual length would be most of the query's memory.
+		q.Settings = []string{"max_block_size = 8192"}
+		if p.Daily || !p.Detailed && p.Tenant != "" {
+			// These rollups are so short that more threads would only add their buffers.
+			q.Settings = append(q.Settings, "max_threads = 1")
+		}
 	case pb.Source_VIEW:
 		q.From = s.layout.Table(s.viewTable(p.View))
 		q.Where = ofTenant(p.Tenant) + " AND " + rollups(p.Since, p.Until, p.Daily && p.View.Daily, buckets) + " AND " + p.Where

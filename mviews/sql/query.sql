@@ -11,6 +11,7 @@ WHERE {{.Where}}
 {{- if .Having}} HAVING {{join .Having " AND "}}{{end}}
 {{if .Order}}ORDER BY {{join .Order ", "}}{{end}}
 LIMIT {{.Limit}}
+{{- if .Settings}} SETTINGS {{join .Settings ", "}}{{end}}
 {{- end}}
 
 {{define "fact aliases"}}{{template "measures"}}, {{template "bucket"}} AS bucket{{end}}

@@ -49,6 +49,7 @@ SETTINGS {{.Deduplication}}, {{template "cheap merges"}};
 -- Every fact is added to four rollups: by 15 minutes and by UTC day (daily), each with and without
 -- campaign, agent, language and region (detailed). They share a table so that a shipment makes one
 -- part. A reader must pick one rollup for each stretch of time, or it counts calls four times.
+-- Queries read short runs of many columns, so granules and compressed blocks are small.
 CREATE TABLE IF NOT EXISTS {{.Local "counters"}} (
     detailed Bool,
     daily Bool,
@@ -92,7 +93,8 @@ PARTITION BY toYYYYMM(day)
 PRIMARY KEY (detailed, daily, tenant, day, campaign, agent, language, region)
 ORDER BY (detailed, daily, tenant, day, campaign, agent, language, region,
     status, answered, answered_by, direction, currency, bucket)
-SETTINGS index_granularity = 2048, {{.Deduplication}}, {{template "cheap merges"}};
+SETTINGS index_granularity = 1024, min_compress_block_size = 8192, max_compress_block_size = 65536,
+    {{.Deduplication}}, {{template "cheap merges"}};
 
 -- A repair puts back facts that may have been counted already. It marks them with this shipment.
 CREATE MATERIALIZED VIEW IF NOT EXISTS {{.Table "count_facts"}} TO {{.Local "counters"}} AS
