@@ -3,7 +3,6 @@ package auth
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -74,7 +73,7 @@ func (k *BIKeeper) Sync(ctx context.Context) error {
 // nothing of ClickHouse, so those who use none need no right to manage users.
 func (k *BIKeeper) Run(ctx context.Context) error {
 	var synced time.Time
-	var hasViews, failing bool
+	var hasViews bool
 	step := func() error {
 		access, err := k.Access(ctx)
 		pending := slices.ContainsFunc(access.Logins, func(l mviews.BILogin) bool { return !l.Applied })
@@ -92,16 +91,11 @@ func (k *BIKeeper) Run(ctx context.Context) error {
 		}
 		return err
 	}
-	for ctx.Err() == nil {
-		pause, err := biKeepEvery, step()
-		if err != nil {
-			pause = biRetry
-			if !failing && ctx.Err() == nil && !errors.Is(err, mviews.ErrUsersInFile) {
-				slog.Warn("applying BI logins failed, and will be tried again", "error", err)
-			}
+	return wait.Every(ctx, biKeepEvery, nil, "applying BI logins", func(context.Context) error {
+		err := step()
+		if err != nil && wait.For(ctx, biRetry) == nil && !errors.Is(err, mviews.ErrUsersInFile) {
+			return err
 		}
-		failing = err != nil
-		_ = wait.For(ctx, pause) // the loop's condition sees the end
-	}
-	return nil
+		return nil
+	})
 }

@@ -3,12 +3,12 @@ package auth
 import (
 	"context"
 	"crypto/sha256"
-	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
+
+	"github.com/callfold/callfold/internal/wait"
 )
 
 // A digest is the hash of a token.
@@ -34,18 +34,7 @@ func newMirror[T any](ctx context.Context, what string, load func(context.Contex
 
 // Run keeps the copy fresh until ctx ends, and keeps the last one through an outage.
 func (m *mirror[T]) Run(ctx context.Context) error {
-	for tick, failing := time.Tick(ReloadEvery), false; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-		err := m.refresh(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("keeping the last copy of the "+m.what, "error", err)
-		}
-		failing = err != nil
-	}
+	return wait.Every(ctx, ReloadEvery, nil, "reloading the "+m.what, m.refresh)
 }
 
 // refresh runs one reload at a time, so that an older copy never replaces a newer.

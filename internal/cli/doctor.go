@@ -6,8 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/callfold/callfold/internal/inspect"
@@ -91,7 +89,7 @@ func (c *doctorCommand) print(w io.Writer, reports []*inspect.Report) (err error
 		}
 	}
 	if c.JSON {
-		err = json.MarshalEncode(jsontext.NewEncoder(w, jsontext.AllowInvalidUTF8(true)), map[string][]*inspect.Report{"stores": reports})
+		err = printResult(w, map[string][]*inspect.Report{"stores": reports})
 	} else {
 		_, err = io.WriteString(w, printable(strings.TrimSuffix(b.String(), "\n")))
 	}

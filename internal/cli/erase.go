@@ -50,7 +50,7 @@ func (c *eraseCommand) erase(ctx context.Context, term *Terminal, keeper *upkeep
 		fmt.Fprintf(term.Err, "No call of the tenant %q has this number. Its digits must be those that were reported, country code included.\n", c.Tenant)
 	}
 	if c.JSON {
-		return printUpkeepJSON(term.Out, erased)
+		return printResult(term.Out, erased)
 	}
 	_, err = fmt.Fprintf(term.Out, "Calls erased: %d, and %d more that only ClickHouse held. Unused agent configs deleted: %d.\n", erased.Calls, erased.Retired, erased.Configs)
 	return err
@@ -63,7 +63,7 @@ func (c *eraseCommand) list(ctx context.Context, term *Terminal, keeper *upkeep.
 	}
 	defer fmt.Fprintln(term.Err, "Nothing was erased.")
 	if c.JSON {
-		return printUpkeepJSON(term.Out, upkeep.Erased{Calls: len(keys)})
+		return printResult(term.Out, upkeep.Erased{Calls: len(keys)})
 	}
 	var rows [][]string
 	for _, key := range keys {

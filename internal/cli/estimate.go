@@ -8,9 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/callfold/callfold/internal/inspect"
 	"github.com/callfold/callfold/internal/server"
 )
@@ -53,7 +50,7 @@ func (c *estimateCommand) Run(ctx context.Context, term *Terminal) error {
 		fmt.Fprintf(term.Err, "These statuses are not known: %q. Say what each means, as in --status WORD=COMPLETED.\n", e.UnknownStatuses)
 	}
 	if c.JSON {
-		err = json.MarshalEncode(jsontext.NewEncoder(term.Out, jsontext.AllowInvalidUTF8(true)), e)
+		err = printResult(term.Out, e)
 	} else {
 		err = printEstimate(term.Out, e)
 	}

@@ -102,7 +102,7 @@ func (c *importCommand) verify(ctx context.Context, term *Terminal, source *impo
 		rows = append(rows, append(row, verdict))
 	}
 	if c.JSON {
-		err = printUpkeepJSON(term.Out, comparison)
+		err = printResult(term.Out, comparison)
 	} else {
 		err = printTable(term.Out, []string{"day", "calls (source / callfold)", "answered", "talk seconds", "cost", "verdict"}, rows)
 		for _, example := range comparison.Examples {

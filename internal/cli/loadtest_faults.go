@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/callfold/callfold/loadtest/faults"
 )
 
@@ -45,7 +43,7 @@ func (c *loadtestFaultsCommand) Run(ctx context.Context, term *Terminal) error {
 
 func (c *loadtestFaultsCommand) print(term *Terminal, result faults.Result) error {
 	if c.JSON {
-		return printFaultJSON(term, result)
+		return printResult(term.Out, result)
 	}
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(result.Faults)) {
@@ -76,20 +74,12 @@ func (c *loadtestOutageCommand) Run(ctx context.Context, term *Terminal) error {
 		if err != nil {
 			return err
 		} else if c.JSON {
-			return printFaultJSON(term, r)
+			return printResult(term.Out, r)
 		}
 		_, err = fmt.Fprintf(term.Out, "%s was down for %.1f s at %.0f reports a second. The backlog of %d calls drained in %.1f s, %.1f times as fast as it built.\n",
 			r.Store, r.OutageSeconds, r.ReportsPerSecond, r.Backlog, r.DrainSeconds, r.Ratio)
 		return err
 	})
-}
-
-func printFaultJSON[T faults.Result | faults.Recovery](term *Terminal, result T) error {
-	b, err := json.Marshal(result, json.Deterministic(true))
-	if err == nil {
-		_, err = fmt.Fprintf(term.Out, "%s\n", b)
-	}
-	return err
 }
 
 // withFaultSetup gives run a temporary folder. After a failure it keeps the gateways' logs, and drops the stores' data.

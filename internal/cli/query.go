@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/callfold/callfold/internal/metrics"
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -54,7 +55,7 @@ func (c *queryCommand) Run(ctx context.Context, term *Terminal) error {
 	case c.JSON:
 		return printJSON(term.Out, res)
 	case c.CSV:
-		err = csv.NewWriter(term.Out).WriteAll(c.cells(res, zone, spreadsheetText, exactValue))
+		err = csv.NewWriter(term.Out).WriteAll(c.cells(res, zone, spreadsheet.Guard, exactValue))
 	default:
 		cells := c.cells(res, zone, func(s string) string { return cmp.Or(s, noValue) }, roundedValue)
 		err = printTable(term.Out, cells[0], cells[1:])
@@ -87,14 +88,6 @@ func (c *queryCommand) cells(res *pb.QueryResponse, zone *time.Location, text fu
 		cells = append(cells, line)
 	}
 	return cells
-}
-
-// spreadsheetText keeps a spreadsheet from running users' text as a formula.
-func spreadsheetText(s string) string {
-	if trimmed := strings.TrimLeft(s, " "); trimmed != "" && strings.ContainsRune("=+-@\t\r\n", rune(trimmed[0])) {
-		return "'" + s
-	}
-	return s
 }
 
 func exactValue(v *structpb.Value) string {

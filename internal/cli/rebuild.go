@@ -24,7 +24,7 @@ func (c *rebuildCommand) Run(ctx context.Context, term *Terminal) error {
 			fmt.Fprintln(term.Err, "The rebuild is unfinished. Run it again to go on, or with --abort to give it up.")
 			return err
 		} else if c.JSON {
-			return printUpkeepJSON(term.Out, result)
+			return printResult(term.Out, result)
 		}
 		if !result.ResumedAt.IsZero() {
 			fmt.Fprintf(term.Out, "Went on from the calls that started at %s.\n", result.ResumedAt.Format(time.RFC3339))

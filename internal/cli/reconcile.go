@@ -25,7 +25,7 @@ func (c *reconcileCommand) Run(ctx context.Context, term *Terminal) error {
 			return err
 		}
 		if c.JSON {
-			err = printUpkeepJSON(term.Out, check)
+			err = printResult(term.Out, check)
 		} else {
 			err = printCheck(term.Out, check)
 		}

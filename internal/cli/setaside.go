@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/statecache"
@@ -76,9 +74,7 @@ func (c *setAsideListCommand) Run(ctx context.Context, term *Terminal) error {
 			since := a.Since.UTC()
 			if !c.JSON {
 				rows = append(rows, []string{a.Key.Tenant, a.Key.ID, strconv.Itoa(int(a.Key.Attempt)), since.Format(time.RFC3339), a.Reason})
-			} else if line, err := json.Marshal(asideJSON{a.Key.Tenant, a.Key.ID, a.Key.Attempt, since, call.Clean(a.Reason)}); err != nil {
-				return err
-			} else if _, err := fmt.Fprintf(term.Out, "%s\n", line); err != nil {
+			} else if err := printResult(term.Out, asideJSON{a.Key.Tenant, a.Key.ID, a.Key.Attempt, since, a.Reason}); err != nil {
 				return err
 			}
 		}

@@ -6,8 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
 	"github.com/callfold/callfold/internal/upkeep"
@@ -60,12 +58,4 @@ func upkeepProgress(w io.Writer) func(done, total int64) {
 		left := time.Duration(float64(time.Since(began)) * float64(total-done) / float64(done))
 		fmt.Fprintf(w, "%d of about %d calls (%d%%), %s left\n", done, total, 100*done/total, left.Round(time.Second))
 	}
-}
-
-func printUpkeepJSON[T any](w io.Writer, result T) error {
-	b, err := json.Marshal(result)
-	if err == nil {
-		_, err = fmt.Fprintf(w, "%s\n", b)
-	}
-	return err
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -205,7 +206,7 @@ func (p *callPage) table() [][]string {
 	table := [][]string{{"index", "at", "role", "text", "latency_ms", "stt_ms", "llm_ms", "tts_ms"}}
 	for _, t := range p.Call.Turns {
 		table = append(table, []string{
-			whole(t.GetIndex()), strings.TrimPrefix(p.format(t.At, time.RFC3339Nano), unknown), cell(t.Role), cell(t.Text),
+			whole(t.GetIndex()), strings.TrimPrefix(p.format(t.At, time.RFC3339Nano), unknown), spreadsheet.Guard(t.Role), spreadsheet.Guard(t.Text),
 			exactIfKnown(t.LatencyMs), exactIfKnown(t.SttMs), exactIfKnown(t.LlmMs), exactIfKnown(t.TtsMs),
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -71,7 +72,7 @@ func (v *visit) compare() error {
 	table := [][]string{{p.By, "calls", "successes", "rate", "low", "high", "behind"}}
 	for _, x := range p.Result.Data.Variants {
 		table = append(table, []string{
-			cell(x.Value), exact(x.GetCalls()), exact(x.GetSuccesses()), exactIfKnown(x.Rate), exactIfKnown(x.Low), exactIfKnown(x.High), strconv.FormatBool(x.Behind),
+			spreadsheet.Guard(x.Value), exact(x.GetCalls()), exact(x.GetSuccesses()), exactIfKnown(x.Rate), exactIfKnown(x.Low), exactIfKnown(x.High), strconv.FormatBool(x.Behind),
 		})
 	}
 	return v.sendCSV("comparison", table)

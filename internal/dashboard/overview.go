@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callfold/callfold/internal/auth"
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -232,7 +233,7 @@ func (s *selection) queryTable(q *pb.QueryRequest, res *pb.QueryResponse) [][]st
 	for _, row := range res.Rows {
 		cells := []string{s.format(row.Time, time.RFC3339)}
 		for _, dimension := range q.By {
-			cells = append(cells, cell(row.By[dimension]))
+			cells = append(cells, spreadsheet.Guard(row.By[dimension]))
 		}
 		for _, metric := range q.Metrics {
 			cells = append(cells, raw(row.Values[metric]))

@@ -104,11 +104,3 @@ func (v *visit) sendCSV(name string, rows [][]string) error {
 	_ = csv.NewWriter(v.w).WriteAll(rows) // a browser that has gone needs no answer
 	return nil
 }
-
-// cell keeps users' text from being run as a formula by a spreadsheet.
-func cell(text string) string {
-	if text != "" && strings.ContainsRune("=+-@\t\r\n", rune(text[0])) {
-		return "'" + text
-	}
-	return text
-}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/callfold/callfold/internal/auth"
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -202,12 +203,12 @@ func (p *searchPage) table() [][]string {
 	}
 	for _, c := range p.Calls {
 		row := []string{
-			cell(c.Tenant), cell(c.CallId), whole(c.Attempt), c.Status.String(), p.format(c.StartedAt, time.RFC3339), cell(c.From), cell(c.To),
-			cell(c.Agent), cell(c.AgentVersion), cell(c.Campaign), cell(c.Region), cell(c.Language), cell(c.Disposition), cell(c.EndReason),
+			spreadsheet.Guard(c.Tenant), spreadsheet.Guard(c.CallId), whole(c.Attempt), c.Status.String(), p.format(c.StartedAt, time.RFC3339), spreadsheet.Guard(c.From), spreadsheet.Guard(c.To),
+			spreadsheet.Guard(c.Agent), spreadsheet.Guard(c.AgentVersion), spreadsheet.Guard(c.Campaign), spreadsheet.Guard(c.Region), spreadsheet.Guard(c.Language), spreadsheet.Guard(c.Disposition), spreadsheet.Guard(c.EndReason),
 			exactIfKnown(c.TalkSeconds),
 		}
 		if costs {
-			row = append(row, c.Cost, cell(c.Currency))
+			row = append(row, c.Cost, spreadsheet.Guard(c.Currency))
 		}
 		table = append(table, row)
 	}

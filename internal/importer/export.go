@@ -5,11 +5,11 @@ import (
 	"encoding/csv"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -61,7 +61,7 @@ func (e *Exporter) Write(c *pb.Call) error {
 		return err
 	}
 	cells := make([]string, len(exportColumns))
-	if err := e.objects.members(string(line), func(name, cell string) { cells[slices.Index(exportColumns, name)] = guard(cell) }); err != nil {
+	if err := e.objects.members(string(line), func(name, cell string) { cells[slices.Index(exportColumns, name)] = spreadsheet.Guard(cell) }); err != nil {
 		return err
 	}
 	return e.table.Write(cells)
@@ -73,25 +73,4 @@ func (e *Exporter) Flush() error {
 		e.table.Flush()
 	}
 	return e.out.Flush()
-}
-
-// risky reports whether a spreadsheet would run a cell, or would once it had lost its leading apostrophes.
-func risky(cell string) bool {
-	cell = strings.TrimLeft(cell, "' ")
-	return cell != "" && strings.IndexByte("=+-@\t\r\n", cell[0]) >= 0
-}
-
-// guard keeps a cell text in a spreadsheet, and unguard undoes that.
-func guard(cell string) string {
-	if risky(cell) {
-		return "'" + cell
-	}
-	return cell
-}
-
-func unguard(cell string) string {
-	if rest, ok := strings.CutPrefix(cell, "'"); ok && risky(rest) {
-		return rest
-	}
-	return cell
 }

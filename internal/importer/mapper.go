@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/callfold/callfold/internal/call"
+	"github.com/callfold/callfold/internal/spreadsheet"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
@@ -219,7 +220,7 @@ func (m *mapper) value(b *binding, r row) (cell string) {
 		})
 	}
 	if m.typed {
-		cell = unguard(cell)
+		cell = spreadsheet.Unguard(cell)
 	}
 	switch {
 	case b.kind >= kindWord:

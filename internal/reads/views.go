@@ -3,13 +3,13 @@ package reads
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/callfold/callfold/internal/auth"
 	"github.com/callfold/callfold/internal/metrics"
 	"github.com/callfold/callfold/internal/problem"
+	"github.com/callfold/callfold/internal/wait"
 	"github.com/callfold/callfold/mviews"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
@@ -26,7 +26,7 @@ func (s *Metrics) wake() {
 
 // KeepViews builds, replaces and drops views as their definitions change, one at a time, until ctx ends.
 func (s *Metrics) KeepViews(ctx context.Context) error {
-	return every(ctx, "keeping views up to date", s.edited, func() error {
+	return wait.Every(ctx, viewInterval, s.edited, "keeping views up to date", func(ctx context.Context) error {
 		built, wanted, err := s.survey(ctx)
 		if err != nil {
 			return err
@@ -37,26 +37,7 @@ func (s *Metrics) KeepViews(ctx context.Context) error {
 
 // KeepWatermarks tells ClickHouse how far shipping has got until ctx ends, so that views know their true age.
 func (s *Metrics) KeepWatermarks(ctx context.Context) error {
-	return every(ctx, "noting a watermark", nil, func() error { return s.noteShipped(ctx) })
-}
-
-// every logs a failure when it begins, rather than at each try.
-func every(ctx context.Context, doing string, wake <-chan struct{}, do func() error) error {
-	ticker := time.NewTicker(viewInterval)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		case <-wake:
-		}
-		err := do()
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn(doing+" failed; it will be tried again", "error", err)
-		}
-		failing = err != nil
-	}
+	return wait.Every(ctx, viewInterval, nil, "noting a watermark", s.noteShipped)
 }
 
 func (s *Metrics) noteShipped(ctx context.Context) error {

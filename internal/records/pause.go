@@ -97,13 +97,9 @@ func keepLocks(ctx context.Context, tx pgx.Tx, do func(context.Context) error) e
 	return err
 }
 
-// PauseShipping runs do while no process ships and no shipment is half done, so that ClickHouse
-// holds exactly what the rows less the outbox add up to. It returns ErrShipmentUnderWay if one is.
-func (s *Store) PauseShipping(ctx context.Context, do func(context.Context) error) error {
-	return s.ChangeUpkeepState(ctx, func(ctx context.Context, _ *UpkeepState) error { return do(ctx) })
-}
-
-// ChangeUpkeepState is PauseShipping, and commits what do makes of the state before shipping resumes.
+// ChangeUpkeepState runs do while no process ships and no shipment is half done, so that ClickHouse holds exactly
+// what the rows less the outbox add up to. It returns ErrShipmentUnderWay if one is. What do makes of the state
+// is committed before shipping resumes.
 func (s *Store) ChangeUpkeepState(ctx context.Context, do func(context.Context, *UpkeepState) error) error {
 	var result error
 	err := s.inTx(ctx, func(tx pgx.Tx) error {
