@@ -110,4 +110,5 @@ var notPages = map[string]string{
 	"GET /sign-in":              "reads no key and no data",
 	"POST /sign-out":            "reads no key and no data",
 	"GET /assets/{name}":        "reads no key and no data",
+	"GET /{other}":              "reads no key and no data",
 }
