@@ -123,24 +123,32 @@ func (c byteCounter) Write(p []byte) (int, error) {
 }
 
 func (c *importCommand) load(ctx context.Context, term *Terminal, loader *importer.Loader, source *importer.Source, onBad func(*importer.BadRow)) error {
-	// Bad rows come back to this goroutine, so that it alone prints.
+	began := time.Now()
+	err := c.withProgress(term, loader.Counts.Calls, onBad, func(onBad func(*importer.BadRow)) error {
+		loader.OnBad = onBad
+		return loader.Load(ctx, source)
+	})
+	if err == nil {
+		return c.printCounts(term, &loader.Counts, time.Since(began))
+	}
+	if calls := loader.Counts.Calls(); calls > 0 {
+		fmt.Fprintf(term.Err, "Stopped after %d calls; run the command again to go on from there.\n", calls)
+	}
+	return err
+}
+
+// withProgress prints how far work has come while it runs. Bad rows come back to this goroutine, so that it alone prints.
+func (c *importCommand) withProgress(term *Terminal, calls func() int64, onBad func(*importer.BadRow), work func(onBad func(*importer.BadRow)) error) error {
 	bad, done := make(chan *importer.BadRow), make(chan error, 1)
-	loader.OnBad = func(row *importer.BadRow) { bad <- row }
-	go func() { done <- loader.Load(ctx, source) }()
+	go func() { done <- work(func(row *importer.BadRow) { bad <- row }) }()
 	began, progress := time.Now(), time.Tick(progressEvery)
 	for {
 		select {
 		case row := <-bad:
 			onBad(row)
 		case <-progress:
-			c.printProgress(term, loader.Counts.Calls(), time.Since(began))
+			c.printProgress(term, calls(), time.Since(began))
 		case err := <-done:
-			if err == nil {
-				return c.printCounts(term, &loader.Counts, time.Since(began))
-			}
-			if calls := loader.Counts.Calls(); calls > 0 {
-				fmt.Fprintf(term.Err, "Stopped after %d calls; run the command again to go on from there.\n", calls)
-			}
 			return err
 		}
 	}

@@ -82,7 +82,11 @@ func (c *importCommand) verify(ctx context.Context, term *Terminal, source *impo
 		return err
 	}
 	defer store.Close()
-	comparison, err := importer.Verify(ctx, store, source, onBad)
+	var comparison *importer.Comparison
+	err = c.withProgress(term, source.Read.Load, onBad, func(onBad func(*importer.BadRow)) (err error) {
+		comparison, err = importer.Verify(ctx, store, source, onBad)
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -154,6 +154,7 @@ func (s *Source) batches(ctx context.Context, now time.Time, limit int, onBad fu
 		} else if err := cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
+		s.Read.Add(1)
 		lane := fields[0].Key.Shard() % lanes
 		if open[lane] == nil {
 			open[lane] = &batch{lane: lane, index: make(map[call.Key]*item, batchCalls)}

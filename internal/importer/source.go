@@ -11,6 +11,7 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/text/encoding/htmlindex"
@@ -82,6 +83,8 @@ func fault(unit string, line int, err error) error {
 type Source struct {
 	// Mapping says where each field comes from, and Unused lists the columns that are left out.
 	Mapping, Unused []string
+	// Read counts the calls that it has yielded so far.
+	Read atomic.Int64
 
 	opts Options
 	// name tells this source from others when an import is resumed.
