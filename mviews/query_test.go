@@ -205,6 +205,7 @@ func checkSources(t *testing.T, around time.Time, recent bool) {
 	if recent {
 		return
 	}
+	check(2, []string{"interested_rate"}, []string{"labels.plan", "campaign"}, noFilter, pb.Source_VIEW)
 	check(2, []string{"sum_amount"}, []string{"labels.plan"}, noFilter, pb.Source_VIEW)
 	for i := range 15 {
 		by := pick(r, nil, []string{"status"}, []string{"agent", "language"}, []string{"day_of_week"})

@@ -158,7 +158,9 @@ type Change struct {
 	// Held marks a change that waits for a person: someone stopped the view, or its refreshes fail.
 	Held bool
 	view *metrics.View
-	drop []string
+	// missing says that the view is yet to be created, which starts its first refresh.
+	missing bool
+	drop    []string
 }
 
 // Plan compares the views with all that are wanted.
@@ -167,14 +169,14 @@ func (vs *Views) Plan(wanted []*metrics.View) (changes []Change) {
 	for _, v := range wanted {
 		kept[v.Name+":"+v.Tenant] = true
 		if action, reason := vs.drift(v); action != "" {
-			b := vs.built[vs.store.viewTable(v)]
+			b, exists := vs.built[vs.store.viewTable(v)]
 			held := b.status == "Disabled" || b.exception != ""
-			changes = append(changes, Change{&pb.ViewChange{Name: v.Name, Tenant: v.Tenant, Action: action, Reason: reason}, held, v, vs.superseded(v)})
+			changes = append(changes, Change{&pb.ViewChange{Name: v.Name, Tenant: v.Tenant, Action: action, Reason: reason}, held, v, !exists, vs.superseded(v)})
 		}
 	}
 	for table, b := range vs.built {
 		if name, tenant := b.owner(); strings.HasPrefix(table, "view_") && !kept[b.comment] {
-			changes = append(changes, Change{&pb.ViewChange{Name: name, Tenant: tenant, Action: "drop", Reason: "no metric needs it"}, false, nil, []string{table}})
+			changes = append(changes, Change{&pb.ViewChange{Name: name, Tenant: tenant, Action: "drop", Reason: "no metric needs it"}, false, nil, false, []string{table}})
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
@@ -196,7 +198,7 @@ func (s *Store) Apply(ctx context.Context, c Change) error {
 				return failure("create the view of "+v.Name, err)
 			}
 		}
-		if err := s.Refresh(ctx, v); err != nil {
+		if err := s.awaitRefresh(ctx, v, !c.missing); err != nil {
 			return err
 		}
 		if v.Report {
@@ -219,11 +221,20 @@ func (s *Store) Apply(ctx context.Context, c Change) error {
 
 // Refresh refreshes a view and waits for it.
 func (s *Store) Refresh(ctx context.Context, v *metrics.View) error {
+	return s.awaitRefresh(ctx, v, true)
+}
+
+// awaitRefresh waits for the refresh that is under way, or for one that it starts.
+func (s *Store) awaitRefresh(ctx context.Context, v *metrics.View, start bool) error {
 	// A deadline also lifts the driver's limit on how long it waits for an answer.
 	ctx, cancel := context.WithTimeout(ctx, 2*s.Limits.RefreshTime)
 	defer cancel()
 	table := s.layout.Table(s.viewTable(v))
-	for _, verb := range []string{"REFRESH", "WAIT"} {
+	verbs := []string{"WAIT"}
+	if start {
+		verbs = []string{"REFRESH", "WAIT"}
+	}
+	for _, verb := range verbs {
 		if err := s.conn.Exec(ctx, "SYSTEM "+verb+" VIEW "+table); code(err) == refreshFailed {
 			return fmt.Errorf("view of %s: %w: %w", v.Name, ErrRefresh, err)
 		} else if err != nil {

@@ -207,6 +207,9 @@ func newView(v View, metrics ...*Metric) *View {
 
 func (v *View) column(p part) string { return fmt.Sprint("state_", slices.Index(v.parts, p)) }
 
+// Current is as for a Plan.
+func (v *View) Current() bool { return anyCurrent(v.metrics) }
+
 // Covers returns the earliest time for which a query at now may rely on the view.
 func (v *View) Covers(now time.Time) time.Time { return now.Add(-v.Window).Truncate(Day) }
 

@@ -55,8 +55,10 @@ type Plan struct {
 }
 
 // Current reports whether facts must be read at each call's current revision, rather than as signed sums.
-func (p *Plan) Current() bool {
-	return slices.ContainsFunc(p.Metrics, func(m *Metric) bool { return m.current })
+func (p *Plan) Current() bool { return anyCurrent(p.Metrics) }
+
+func anyCurrent(metrics []*Metric) bool {
+	return slices.ContainsFunc(metrics, func(m *Metric) bool { return m.current })
 }
 
 // Values returns the SQL of each metric on the plan's source, and of the tests for mixed currencies.

@@ -9,9 +9,9 @@ FROM (
     WITH {{template "fact aliases"}}
     SELECT daily, tenant, if(daily, toStartOfDay(bucket), bucket) AS period,
         sum(n_calls) AS total, {{join .View.Aggregates ", "}}
-    FROM {{.Table "facts"}} FINAL
+    FROM {{.Table "facts"}}{{if .View.Current}} FINAL{{end}}
     ARRAY JOIN [false{{if .View.Daily}}, true{{end}}] AS daily
-    WHERE {{.Where}} AND sign > 0
+    WHERE {{.Where}}{{if .View.Current}} AND sign > 0{{end}}
     GROUP BY ALL
 )
 SETTINGS max_threads = 1, priority = 10, max_execution_time = {{.Seconds}}, max_memory_usage = {{.Memory}},
