@@ -54,7 +54,7 @@ func (s *Settings) Check() error {
 	_, tlsErr := s.loadTLS()
 	_, policyErr := s.Writes.Policy()
 	_, biErr := s.BI.Limits()
-	return errors.Join(s.Network.check(), tlsErr, policyErr, s.Resilience.check(), s.Analytics.check(), biErr,
+	return errors.Join(s.checkOrigins(), tlsErr, policyErr, s.Resilience.check(), s.Analytics.check(), biErr,
 		s.Kafka.check(), s.Upkeep.check(), s.Retention.check())
 }
 
@@ -65,7 +65,7 @@ func DefaultConfig() (Config, error) {
 	return c, err
 }
 
-func (s *Stores) check() error {
+func (s *Stores) checkURLs() error {
 	var faults []error
 	for _, store := range [][2]string{{"REDIS", s.RedisURL}, {"POSTGRES", s.PostgresURL}, {"CLICKHOUSE", s.ClickHouseURL}} {
 		if store[1] == "" {

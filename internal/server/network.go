@@ -24,7 +24,7 @@ type Network struct {
 	CORSOrigins []string `name:"cors-origins" env:"CALLFOLD_CORS_ORIGINS" placeholder:"ORIGIN" help:"Sites whose pages may call the REST API, such as https://app.example.com."`
 }
 
-func (n *Network) check() error {
+func (n *Network) checkOrigins() error {
 	var faults []error
 	for _, origin := range n.CORSOrigins {
 		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host {

@@ -48,7 +48,7 @@ const appendsInFlight = 2
 
 // New checks the configuration, takes the ports, checks Redis and migrates PostgreSQL. ClickHouse may be down.
 func New(ctx context.Context, config Config) (_ *Server, err error) {
-	if err := errors.Join(config.Stores.check(), config.Check()); err != nil {
+	if err := errors.Join(config.checkURLs(), config.Check()); err != nil {
 		return nil, err
 	}
 	s := &Server{Config: config}
