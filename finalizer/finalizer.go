@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/callfold/callfold/internal/call"
 	"github.com/callfold/callfold/internal/records"
@@ -42,15 +43,20 @@ type Finalizer struct {
 	cache *statecache.Cache
 	store *records.Store
 	views *mviews.Store
-	// wrote wakes the shipper.
-	wrote chan struct{}
+	// wrote wakes the shipper, and awaited tells it that a flush is waiting.
+	wrote, awaited chan struct{}
+	// early is how often the shipper may cut its pause short for a flush.
+	early *rate.Limiter
 	// migrated is set once ClickHouse has its schema. Only the shipper touches it.
 	migrated bool
 }
 
 // New returns a Finalizer, which does nothing until Run or Flush is called.
 func New(cache *statecache.Cache, store *records.Store, views *mviews.Store, opts Options) *Finalizer {
-	return &Finalizer{opts: opts, cache: cache, store: store, views: views, wrote: make(chan struct{}, 1)}
+	return &Finalizer{
+		opts: opts, cache: cache, store: store, views: views,
+		wrote: make(chan struct{}, 1), awaited: make(chan struct{}, 1), early: rate.NewLimiter(earlyShipments, earlyBurst),
+	}
 }
 
 // Run works until ctx ends. It outlasts any store being down, and stopping it at any point loses nothing.

@@ -46,7 +46,10 @@ func (f *Finalizer) Flush(ctx context.Context, keys []call.Key) error {
 		refused = append(refused, aside...)
 	}
 	// Whoever wrote these calls has committed by now, so their facts are in the outbox or past it.
-	err := awaitOutbox(ctx, f.store, func() error { return nil })
+	err := awaitOutbox(ctx, f.store, func() error {
+		signal(f.awaited)
+		return nil
+	})
 	if err == nil && len(refused) > 0 {
 		return problem.New(problem.Conflict, "%d of these calls, among them %q, could not be stored and are set aside; `callfold set-aside list` says why",
 			len(refused), refused[0].ID)

@@ -17,11 +17,13 @@ const (
 	shipPoll = 250 * time.Millisecond
 	// shipGap is the least time between inserts, since each costs ClickHouse tens of milliseconds however small it is.
 	shipGap = 330 * time.Millisecond
+	// earlyShipments is how many more a second may go for a flush that waits, after a first earlyBurst.
+	earlyShipments, earlyBurst = 1, 8
 )
 
-func (f *Finalizer) wakeShipper() {
+func signal(c chan<- struct{}) {
 	select {
-	case f.wrote <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -38,12 +40,27 @@ func (f *Finalizer) ship(ctx context.Context) (more bool, err error) {
 	shipped, err := Ship(ctx, f.store, f.views)
 	f.Stats.Shipped.Add(int64(shipped))
 	if shipped > 0 && shipped < shipmentFacts {
+		f.pause(ctx, gap)
+	}
+	return shipped >= shipmentFacts, err
+}
+
+func (f *Finalizer) pause(ctx context.Context, gap <-chan time.Time) {
+	select {
+	case <-f.awaited: // the last shipment may have been all that it wanted; if not, it asks again
+	default:
+	}
+	for {
 		select {
+		case <-f.awaited:
+			if !f.early.Allow() {
+				continue
+			}
 		case <-gap:
 		case <-ctx.Done():
 		}
+		return
 	}
-	return shipped >= shipmentFacts, err
 }
 
 // Migrate brings ClickHouse's schema up to date. Any number of processes may call it at once.

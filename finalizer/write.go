@@ -103,7 +103,7 @@ func (f *Finalizer) decideAndStore(ctx context.Context, entries []statecache.Ent
 	f.Stats.Inserted.Add(int64(written.Inserted))
 	f.Stats.Updated.Add(int64(written.Updated))
 	if written.Facts > 0 {
-		f.wakeShipper()
+		signal(f.wrote)
 	}
 	return settlements, nil
 }

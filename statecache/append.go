@@ -3,9 +3,9 @@ package statecache
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +16,10 @@ import (
 // compactBytes is the size past which a log is replaced by its fold, each time it doubles.
 const compactBytes = 128 << 10
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+var (
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+	idSeed  = maphash.MakeSeed()
+)
 
 // A signal is what some reports mean for their call's schedule. Turns give the zero value.
 type signal struct {
@@ -71,16 +74,18 @@ func (c *Cache) Append(ctx context.Context, reports []call.Report) error {
 
 // additions encodes the reports into buf, with those of each call together and in the order received.
 func (c *Cache) additions(reports []*call.Report, buf *[]byte) []addition {
-	slices.SortStableFunc(reports, func(a, b *call.Report) int {
-		if order := strings.Compare(a.Key.ID, b.Key.ID); order != 0 {
-			return order
-		}
-		return cmp.Or(strings.Compare(a.Key.Tenant, b.Key.Tenant), cmp.Compare(a.Key.Attempt, b.Key.Attempt))
-	})
+	// Sorting numbers is several times quicker than sorting ids. Calls whose hashes are equal may be left
+	// mixed, and then only take more commands.
+	order := make([]uint64, len(reports))
+	for i, r := range reports {
+		order[i] = maphash.String(idSeed, r.Key.ID)<<32 | uint64(i)
+	}
+	slices.Sort(order)
 	list := make([]addition, 0, len(reports))
 	var start int
-	for i, r := range reports {
-		if i == 0 || r.Key != reports[i-1].Key {
+	for i, place := range order {
+		r := reports[uint32(place)]
+		if i == 0 || r.Key != list[len(list)-1].key {
 			list, start = append(list, addition{key: r.Key}), len(*buf)
 		}
 		*buf = r.AppendEntry(*buf)

@@ -1,5 +1,5 @@
 -- Shared by append and settle, which both take:
--- KEYS: 1 due, 2 live, 3 gauges, 4 attempts, 5 configs, 6 config uses, then one log a call, none twice.
+-- KEYS: 1 due, 2 live, 3 gauges, 4 attempts, 5 configs, 6 config uses, then one log a call.
 -- ARGV: 1 a new generation and the time (16 bytes), 2 where a call's id starts in its log's key,
 --       3 the channel that watchers listen on, 4 the time as a score.
 -- A log starts with a header: version, phase, row, generation (8 bytes), when it began (8 bytes).
