@@ -22,7 +22,7 @@ type Options struct {
 	Policy call.Policy
 	// Interval is the time between flushes while there is no backlog.
 	Interval time.Duration
-	// Writers is how many flushes run at once, each over its own shards.
+	// Writers is how many flushes run at once under load, each over its own shards.
 	Writers int
 	// Now is the clock.
 	Now func() time.Time
@@ -47,6 +47,8 @@ type Finalizer struct {
 	wrote, awaited chan struct{}
 	// early is how often the shipper may cut its pause short for a flush.
 	early *rate.Limiter
+	// busyAt is when there was last enough to write for every writer to take part, in Unix microseconds.
+	busyAt atomic.Int64
 	// migrated is set once ClickHouse has its schema. Only the shipper touches it.
 	migrated bool
 }
@@ -63,11 +65,7 @@ func New(cache *statecache.Cache, store *records.Store, views *mviews.Store, opt
 func (f *Finalizer) Run(ctx context.Context) error {
 	var g errgroup.Group
 	for writer := range f.opts.Writers {
-		var shards []int
-		for shard := writer; shard < call.Shards; shard += f.opts.Writers {
-			shards = append(shards, shard)
-		}
-		g.Go(func() error { return repeat(ctx, "writing calls", f.opts.Interval, nil, f.writer(shards)) })
+		g.Go(func() error { return repeat(ctx, "writing calls", f.opts.Interval, nil, f.writer(writer)) })
 	}
 	g.Go(func() error { return repeat(ctx, "shipping facts", shipPoll, f.wrote, f.ship) })
 	g.Go(func() error { return repeat(ctx, "recalling open calls", recallEvery, nil, f.recaller()) })

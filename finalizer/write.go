@@ -12,16 +12,35 @@ import (
 	"github.com/callfold/callfold/statecache"
 )
 
-// batchCalls bounds one transaction, and with it how long shard locks are held.
-const batchCalls = 2048
+const (
+	// batchCalls bounds one transaction, and with it how long shard locks are held.
+	batchCalls = 2048
+	// splitCalls is how many calls must be due at once for the writers to share the shards, which they then
+	// do for splitTime. Otherwise the first takes all, since every transaction costs a sync and an outbox batch.
+	splitCalls, splitTime = 256, 2 * time.Second
+)
 
-// writer returns a step that writes the shards' due calls.
-func (f *Finalizer) writer(shards []int) func(context.Context) (more bool, err error) {
-	most := batchCalls / len(shards)
-	limit := most
+// writer returns a step that writes the due calls of the nth writer's shards.
+func (f *Finalizer) writer(nth int) func(context.Context) (more bool, err error) {
+	var all, own []int
+	for shard := range call.Shards {
+		if all = append(all, shard); shard%f.opts.Writers == nth {
+			own = append(own, shard)
+		}
+	}
+	limit := batchCalls
 	return func(ctx context.Context) (bool, error) {
-		now := f.opts.Now()
-		entries, more, err := f.cache.Claim(ctx, shards, now, limit)
+		now, shards := f.opts.Now(), own
+		switch calm := now.Sub(time.UnixMicro(f.busyAt.Load())); {
+		case nth == 0 && calm > splitTime:
+			shards = all
+		case calm > splitTime+f.opts.Interval: // by now the first has taken over
+			return false, nil
+		}
+		entries, more, err := f.cache.Claim(ctx, shards, now, max(limit/len(shards), 1))
+		if len(entries)*call.Shards >= splitCalls*len(shards) {
+			f.busyAt.Store(now.UnixMicro())
+		}
 		if err == nil && len(entries) > 0 {
 			_, err = f.write(ctx, entries, now, false)
 		}
@@ -29,7 +48,7 @@ func (f *Finalizer) writer(shards []int) func(context.Context) (more bool, err e
 			// Large rows or a slow trigger could make the same batch run out of time for ever.
 			limit = max(limit/8, 1)
 		} else if err == nil {
-			limit = min(2*limit, most)
+			limit = min(2*limit, batchCalls)
 		}
 		return more, err
 	}

@@ -91,7 +91,7 @@ func randomFact(r *rand.Rand, tenant, id string, started time.Time) call.Fact {
 	}
 	f.Turns = uint32(talk / (6 * time.Second))
 	for range f.Turns {
-		f.Latencies = append(f.Latencies, math.Round(700*math.Exp(r.NormFloat64()*0.4)))
+		f.Latencies = append(f.Latencies, float32(math.Round(700*math.Exp(r.NormFloat64()*0.4))))
 	}
 	return f
 }

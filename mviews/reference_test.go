@@ -105,7 +105,9 @@ func reference(facts []call.Fact) map[string]float64 {
 			add("talk", *c.TalkSeconds)
 		}
 		add("billed", c.GetBilledSeconds())
-		add("latency", f.Latencies...)
+		for _, ms := range f.Latencies {
+			add("latency", float64(ms))
+		}
 		if f.Turns > 0 {
 			add("turns", float64(f.Turns))
 		}

@@ -88,9 +88,7 @@ var factColumns = []factColumn{
 		return &cost
 	}),
 	column("turns", func(f *call.Fact) uint32 { return f.Turns }),
-	column("latencies_ms", func(f *call.Fact) []float32 {
-		return each(f.Latencies, func(ms float64) float32 { return float32(ms) })
-	}),
+	column("latencies_ms", func(f *call.Fact) []float32 { return f.Latencies }),
 	field("labels", (*pb.Call).GetLabels),
 	field("numbers", (*pb.Call).GetNumbers),
 }

@@ -108,6 +108,8 @@ func columnValue(columns *pb.Call, in slot, key string) string {
 	case columns == nil:
 	case in < scalarSlots && textBySlot[in] != nil:
 		return *textBySlot[in].Of(columns)
+	case in == slotLabels:
+		return columns.Labels[key]
 	case in == slotConfig:
 		return columns.AgentConfigHash
 	case in == slotTurns:

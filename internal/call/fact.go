@@ -21,7 +21,7 @@ type Fact struct {
 	Contact uint64
 	// Turns counts the call's turns, and Latencies holds the latency_ms of those that have one.
 	Turns     uint32
-	Latencies []float64
+	Latencies []float32
 }
 
 // Counted reports whether a stored call belongs in metrics.
@@ -33,7 +33,7 @@ func FactOf(c *pb.Call, sign int8, secret []byte) Fact {
 	f := Fact{Sign: sign, Line: line, Contact: contact(other, secret), Turns: uint32(len(c.Turns))}
 	for _, t := range c.Turns {
 		if t.LatencyMs != nil {
-			f.Latencies = append(f.Latencies, *t.LatencyMs)
+			f.Latencies = append(f.Latencies, float32(*t.LatencyMs))
 		}
 	}
 	f.Call = &pb.Call{

@@ -72,7 +72,7 @@ func (r *Record) Call() *pb.Call {
 // foldVersion is the first byte of the fold state in a row. The second is 1 if the call timed out.
 const foldVersion = 1
 
-// AppendFold adds what the row needs, beside its text columns and turns, to go on folding.
+// AppendFold adds what the row needs, beside its other columns, to go on folding.
 func (r *Record) AppendFold(b []byte) []byte {
 	b = append(b, foldVersion, 0)
 	if r.TimedOut {
@@ -83,12 +83,12 @@ func (r *Record) AppendFold(b []byte) []byte {
 		if in == slotTurns || in == slotTranscript {
 			return ended
 		}
-		return in == slotConfig || in < scalarSlots && textBySlot[in] != nil
+		return in == slotConfig || in == slotLabels || in < scalarSlots && textBySlot[in] != nil
 	})
 }
 
 // ReadFold sets State and TimedOut from what AppendFold wrote. columns holds the row's TextFields, its
-// config's hash and its turns; a caller that only lists calls may leave out the turns and the transcript.
+// config's hash, labels and turns; a caller that only lists calls may leave out the turns and the transcript.
 func (r *Record) ReadFold(fold string, columns *pb.Call) error {
 	if len(fold) < 3 || fold[0] != foldVersion {
 		return ErrCorrupt

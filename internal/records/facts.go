@@ -36,7 +36,7 @@ func encodeFacts(facts []call.Fact) ([]byte, error) {
 		extras = binary.BigEndian.AppendUint64(append(extras[:0], byte(f.Sign)), f.Contact)
 		extras = protowire.AppendString(binary.BigEndian.AppendUint32(extras, f.Turns), f.Line)
 		for _, ms := range f.Latencies {
-			extras = binary.BigEndian.AppendUint64(extras, math.Float64bits(ms))
+			extras = binary.BigEndian.AppendUint32(extras, math.Float32bits(ms))
 		}
 		size := f.Call.SizeVT()
 		b = protowire.AppendVarint(protowire.AppendBytes(b, extras), uint64(size))
@@ -71,9 +71,9 @@ func decodeFacts(facts []call.Fact, body []byte) ([]call.Fact, error) {
 			return nil, errBadBatch
 		}
 		latencies := extras[factHead+l:]
-		f.Latencies = slices.Grow(f.Latencies, len(latencies)/8)
-		for ; len(latencies) >= 8; latencies = latencies[8:] {
-			f.Latencies = append(f.Latencies, math.Float64frombits(binary.BigEndian.Uint64(latencies)))
+		f.Latencies = slices.Grow(f.Latencies, len(latencies)/4)
+		for ; len(latencies) >= 4; latencies = latencies[4:] {
+			f.Latencies = append(f.Latencies, math.Float32frombits(binary.BigEndian.Uint32(latencies)))
 		}
 		facts, b = append(facts, f), b[n+m:]
 	}

@@ -10,7 +10,7 @@ import (
 // The input is compressed here, or hardly any would get past zstd's checksum.
 func FuzzDecodeFacts(f *testing.F) {
 	seed, err := encodeFacts([]call.Fact{
-		{Sign: -1, Line: "+1555", Contact: 7, Turns: 2, Latencies: []float64{640, 0}, Call: &pb.Call{CallId: "c", Cost: "1.5"}},
+		{Sign: -1, Line: "+1555", Contact: 7, Turns: 2, Latencies: []float32{640, 0}, Call: &pb.Call{CallId: "c", Cost: "1.5"}},
 		{Sign: 1, Call: new(pb.Call)},
 	})
 	if err != nil {

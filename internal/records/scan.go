@@ -26,7 +26,7 @@ const (
 
 // selected lists the columns that scanRow reads.
 func (d Detail) selected() string {
-	names := []string{"tenant", "call_id", "attempt", "month", "revision", "updated_at", "heard_at", "change_seq", "fold", "turns", "agent_config_hash"}
+	names := []string{"tenant", "call_id", "attempt", "month", "revision", "updated_at", "heard_at", "change_seq", "fold", "turns", "agent_config_hash", "labels"}
 	for _, f := range call.TextFields {
 		names = append(names, f.Column)
 	}
@@ -61,7 +61,7 @@ func scanRow(rows pgx.CollectableRow, first ...any) (*row, error) {
 		columns pb.Call
 	)
 	into := append(first, &key.Tenant, &key.ID, &key.Attempt, &r.month, &r.record.Revision, &r.record.UpdatedAt,
-		&heard, (*zeronull.Int8)(&r.change), &fold, &turns, (*zeronull.Text)(&columns.AgentConfigHash))
+		&heard, (*zeronull.Int8)(&r.change), &fold, &turns, (*zeronull.Text)(&columns.AgentConfigHash), &columns.Labels)
 	for _, f := range call.TextFields {
 		into = append(into, (*zeronull.Text)(f.Of(&columns)))
 	}
