@@ -54,7 +54,7 @@ func TestExtremeCallsAreStoredAndTakenBackExactly(t *testing.T) {
 	f := randomFact(rand.New(rand.NewPCG(1, 2)), "acme", "c", time.Date(1999, 12, 2, 0, 0, 0, 1000, time.UTC))
 	f.Call.Cost, f.Call.TalkSeconds, f.Call.BilledSeconds = "-999999999999999.999999999", &month, &month
 	f.Call.Numbers = map[string]float64{"max": math.MaxFloat64, "min": math.SmallestNonzeroFloat64}
-	f.Latencies, f.Contact = []float32{0, float32(math.Copysign(0, -1)), 1e-40, float32(month * 1000)}, math.MaxUint64
+	f.Latencies, f.Contact = []float32{0, float32(math.Copysign(0, -1)), math.SmallestNonzeroFloat32, float32(month * 1000)}, math.MaxUint64
 	for i := range 1000 {
 		f.Call.Labels[fmt.Sprint(i)] = strings.Repeat("न", 85)
 	}
