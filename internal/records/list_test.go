@@ -3,6 +3,7 @@ package records
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,5 +60,34 @@ func TestAScanStopsEarlyAndMissesNothing(t *testing.T) {
 		if len(got) != matches || pages < 10 || !slices.EqualFunc(got, want, func(a, b *call.Record) bool { return a.Key == b.Key }) {
 			t.Errorf("campaign %s: %d calls in %d pages, want the %d of a plain listing in many", campaign, len(got), pages, matches)
 		}
+	}
+}
+
+func TestThePlannerKnowsThatAPhoneNumberIsRare(t *testing.T) {
+	store, err := Open(testenv.Postgres(t))
+	must(t, err)
+	defer store.Close()
+	ctx, now := t.Context(), time.Now()
+	must(t, store.Migrate(ctx))
+	must(t, store.ensurePartitions(ctx, now))
+	_, err = store.pool.Exec(ctx, `INSERT INTO callfold.calls
+		(month, attempt, created_at, started_at, updated_at, revision, answered, void, truncated, tenant, call_id, status, from_number, to_number)
+		SELECT $1, 1, now(), now(), now(), 1, true, false, false, 'acme', n, 'BUSY', '+100', '+1 ' || n FROM generate_series(1, 3000) AS n`, MonthOf(now))
+	must(t, err)
+	_, err = store.pool.Exec(ctx, "ANALYZE callfold.calls")
+	must(t, err)
+
+	f, err := call.NewFilter("acme", &pb.CallFilter{Phone: "+1 2000"})
+	must(t, err)
+	w := spanned(f, nil).matching(f)
+	var plans []struct {
+		Plan struct {
+			Rows int `json:"Plan Rows"`
+		}
+	}
+	must(t, store.pool.QueryRow(ctx, "EXPLAIN (FORMAT json) SELECT FROM callfold.calls WHERE "+strings.Join(w.conditions, " AND "), w.args...).Scan(&plans))
+	// With no statistics it expects 30.
+	if rows := plans[0].Plan.Rows; rows > 10 {
+		t.Errorf("the planner expects %d calls of 3,000", rows)
 	}
 }

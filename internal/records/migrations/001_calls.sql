@@ -84,6 +84,10 @@ CREATE INDEX calls_by_tenant ON callfold.calls (tenant, started_at) WHERE starte
 CREATE INDEX calls_by_start ON callfold.calls (started_at);
 CREATE INDEX calls_by_from ON callfold.calls (translate(from_number, '+-(). ', '')) WHERE from_number IS NOT NULL;
 CREATE INDEX calls_by_to ON callfold.calls (translate(to_number, '+-(). ', '')) WHERE to_number IS NOT NULL;
+-- The planner takes no statistics from a partial index. Without these it expects every number in one call
+-- of a hundred, and walks all of a tenant's calls in order of time to find a rare one.
+CREATE STATISTICS callfold.calls_from ON (translate(from_number, '+-(). ', '')) FROM callfold.calls;
+CREATE STATISTICS callfold.calls_to ON (translate(to_number, '+-(). ', '')) FROM callfold.calls;
 CREATE INDEX calls_by_provider_id ON callfold.calls (provider_call_id) WHERE provider_call_id IS NOT NULL;
 CREATE INDEX calls_by_parent ON callfold.calls (parent_call_id) WHERE parent_call_id IS NOT NULL;
 CREATE INDEX calls_open ON callfold.calls (heard_at) WHERE heard_at IS NOT NULL;
@@ -110,7 +114,7 @@ BEGIN
     -- Not to_regclass, whose cache can miss a table that another process has just made.
     IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'callfold' AND tablename = part) THEN
         -- Attaching, unlike CREATE ... PARTITION OF, does not block readers and writers.
-        EXECUTE format('CREATE TABLE callfold.%I (LIKE callfold.calls INCLUDING COMPRESSION INCLUDING STORAGE)', part);
+        EXECUTE format('CREATE TABLE callfold.%I (LIKE callfold.calls INCLUDING COMPRESSION INCLUDING STATISTICS INCLUDING STORAGE)', part);
         EXECUTE format('ALTER TABLE callfold.calls ATTACH PARTITION callfold.%I FOR VALUES FROM (%L) TO (%L)',
             part, first_day, (first_day + interval '1 month')::date);
     END IF;
