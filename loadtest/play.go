@@ -31,8 +31,9 @@ const (
 )
 
 const (
-	// framesInFlight is how many frames of one stream may be unanswered when sending flat out.
-	framesInFlight = 8
+	// framesInFlight is how many frames of one stream may be unanswered when sending flat out, or as many
+	// small ones as hold reportsInFlight.
+	framesInFlight, reportsInFlight = 8, 256
 	progressEvery  = 200 * time.Millisecond
 )
 
@@ -98,7 +99,7 @@ func (p *player) stream(ctx context.Context, lane int) error {
 	if err != nil {
 		return err
 	}
-	inFlight := make(chan struct{}, map[pace]int{flatOut: framesInFlight, onTime: len(frames), oneByOne: 1}[p.pace])
+	inFlight := make(chan struct{}, map[pace]int{flatOut: max(framesInFlight, reportsInFlight/p.batch), onTime: len(frames), oneByOne: 1}[p.pace])
 	group.Go(func() error {
 		for _, f := range frames {
 			if err := p.awaitDue(ctx, f); err != nil {

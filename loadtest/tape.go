@@ -22,7 +22,8 @@ type tape struct {
 	data []byte
 	// A lane is what one sender sends, in order. All the reports of a call are in one lane.
 	lanes   [][]frame
-	reports int
+	// batch is the most reports in one frame.
+	reports, batch int
 }
 
 // A frame is one encoded ReportRequest.
@@ -61,7 +62,7 @@ func (t *Trial) record(ctx context.Context, sends iter.Seq[workload.Send], how c
 	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
 
 	out, size := bufio.NewWriterSize(file, 1<<20), 0
-	recorded := &tape{lanes: make([][]frame, how.lanes)}
+	recorded := &tape{lanes: make([][]frame, how.lanes), batch: how.batch}
 	open, bodies := make([]frame, how.lanes), make([][]byte, how.lanes)
 	finish := func(lane int) {
 		if f := open[lane]; f.reports > 0 {

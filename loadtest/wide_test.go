@@ -15,7 +15,7 @@ import (
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
 
-// These benchmarks try inputs far from the workloads. Run them with -benchtime 1x, except BenchmarkReads.
+// These benchmarks try inputs far from the workloads. Run BenchmarkLongCall with -benchtime 1x.
 
 // BenchmarkLongCall shows what a turn costs in a call of 12 minutes and in one of two hours, checkpoints included.
 func BenchmarkLongCall(b *testing.B) {
@@ -39,14 +39,51 @@ func BenchmarkLongCall(b *testing.B) {
 	}
 }
 
-// BenchmarkQueuedCampaign runs a light load while half a million calls wait in Redis.
+// BenchmarkQueuedCampaign ends and reads calls while half a million of one tenant, each with a config, wait in Redis.
 func BenchmarkQueuedCampaign(b *testing.B) {
-	for b.Loop() {
-		result, err := smallTrial(b, workload.Conversation, Callfold).Latency(b.Context(), Load{ReportsPerSecond: 2000, LiveCalls: 500_000, Duration: 10 * time.Second})
-		run := passed(b, result, err).Runs[Callfold]
-		b.ReportMetric(run.AckP99MS, "ack-p99-ms")
-		b.ReportMetric(run.FreshP99MS, "fresh-p99-ms")
-		b.ReportMetric(float64(run.RedisBytesPerLiveCall), "Redis-B/call")
+	const queued, batch = 500_000, 1000
+	env := servertest.Start(b)
+	ctx := env.As(env.PlatformKey)
+	spec := workload.Default(workload.Conversation, time.Now().Add(-time.Hour))
+	spec.Tenants = 1
+	g, _ := workload.New(spec)
+	for first := 0; first < queued; first += batch {
+		reports := make([]*pb.Report, batch)
+		for i := range reports {
+			reports[i] = g.Call(first + i).Report(0)
+		}
+		env.Send(reports...)
+	}
+	used, err := redisMemory(ctx, env.Server.Config.RedisURL)
+	if err != nil {
+		b.Fatal(err)
+	}
+	tenant, ended := g.Tenant(0), 0
+	list := func(filter *pb.CallFilter) error {
+		_, err := env.Calls.ListCalls(ctx, &pb.ListCallsRequest{Filter: filter, Set: pb.CallSet_LIVE})
+		return err
+	}
+	for name, do := range map[string]func() error{
+		"end": func() error {
+			ended++
+			_, err := env.Ingest.Report(ctx, &pb.ReportRequest{Reports: g.Call(ended).Reports()})
+			return err
+		},
+		"get": func() error {
+			_, err := env.Calls.GetCall(ctx, &pb.GetCallRequest{Tenant: tenant, CallId: g.Call(rand.IntN(queued)).ID})
+			return err
+		},
+		"list":          func() error { return list(&pb.CallFilter{Tenant: tenant}) },
+		"list/no-match": func() error { return list(&pb.CallFilter{Tenant: tenant, Phone: "1"}) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := do(); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(used)/queued, "Redis-B/call")
+		})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -211,4 +212,27 @@ func TestAStreamAnswersWhatIsInFlightWhenTheServerStops(t *testing.T) {
 	if err := <-done; !errors.Is(err, stopping) || stream.answered != 3 {
 		t.Errorf("the stream answered %d of 3 batches and ended with %v", stream.answered, err)
 	}
+}
+
+func TestAStreamOfLargeBatchesIsSlowedAndNotRefused(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const batches = 200 // of half a MiB, which is more than the queue holds
+		sink, text := newGate(), strings.Repeat("x", 1<<19)
+		ctx := auth.With(t.Context(), &auth.Principal{Tenant: "acme", Scopes: auth.Scopes})
+		stream := &scriptedStream{ctx: ctx, requests: make(chan *pb.ReportRequest, batches)}
+		for range batches {
+			stream.requests <- &pb.ReportRequest{Reports: []*pb.Report{{CallId: "c", Transcript: text}}}
+		}
+		close(stream.requests)
+		done := make(chan error)
+		go func() {
+			done <- (&ingest.Service{Sink: ingest.NewBatcher(sink, 1), Now: time.Now}).StreamReports(stream)
+		}()
+		synctest.Wait()
+		close(sink.open)
+		if err := <-done; err != nil || stream.answered != batches {
+			t.Errorf("the stream answered %d of %d batches and ended with %v", stream.answered, batches, err)
+		}
+	})
 }

@@ -61,10 +61,7 @@ func (b *Batcher) Append(ctx context.Context, reports []call.Report) error {
 }
 
 func (b *Batcher) join(reports []call.Report) *group {
-	bytes := 0
-	for i := range reports {
-		bytes += weight(&reports[i])
-	}
+	bytes := weightOf(reports)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.bytes >= maxQueueBytes {
@@ -107,6 +104,13 @@ func (b *Batcher) next() *group {
 	b.queue[0], b.queue = nil, b.queue[1:]
 	b.bytes -= g.bytes
 	return g
+}
+
+func weightOf(reports []call.Report) (bytes int) {
+	for i := range reports {
+		bytes += weight(&reports[i])
+	}
+	return bytes
 }
 
 // weight estimates the memory that a report holds. Measuring it exactly would cost as much as validating it.

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/callfold/callfold/internal/auth"
 	"github.com/callfold/callfold/internal/call"
 	pb "github.com/callfold/callfold/proto/callfold/v1"
@@ -127,8 +129,9 @@ func listDeferred(req *pb.ReportRequest, accepted []call.Report, held *HeldBack,
 	return count
 }
 
-// streamWindow is how many batches of one stream may wait for the sink at once.
-const streamWindow = 16
+// What one stream may have waiting for the sink. Past either it is not read, which slows its sender down
+// long before the queue that all share is full.
+const streamWindow, streamBytes = 256, 8 << 20
 
 type answer struct {
 	res *pb.ReportResponse
@@ -169,7 +172,7 @@ func (s *Service) StreamReports(stream pb.IngestService_StreamReportsServer) err
 
 // receive queues an answer for each batch. The last has an error: io.EOF, with a response, if the client has finished.
 func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers chan<- chan answer) {
-	ctx := stream.Context()
+	ctx, room := stream.Context(), semaphore.NewWeighted(streamBytes)
 	for ctx.Err() == nil {
 		req, err := stream.Recv()
 		next := make(chan answer, 1)
@@ -187,8 +190,12 @@ func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers c
 			next <- answer{err: err}
 			return
 		}
+		size := int64(min(weightOf(accepted), streamBytes))
+		// This waits only for the stream's own batches, which end whatever becomes of the stream.
+		_ = room.Acquire(context.WithoutCancel(ctx), size)
 		go func() {
 			res, err := s.commit(context.WithoutCancel(ctx), req, accepted, res)
+			room.Release(size)
 			next <- answer{res, err}
 		}()
 	}
