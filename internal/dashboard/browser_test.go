@@ -171,7 +171,11 @@ func compareVariants(t *testing.T, s *site, b browser) {
 func askQuestion(t *testing.T, s *site, b browser) {
 	b.click(`nav a[href^="/custom"]`)
 	b.sees("#preview", "as you type")
-	b.enter("#value", "talk_secs > 60")
+	// The caret stays where it was when a change of measure has redrawn the page.
+	b.enter("#value", "talk_s")
+	eval[bool](b, `document.querySelector("#aggregate").dispatchEvent(new Event("change", {bubbles: true}))`)
+	b.sees("#value-problem", "talk_s")
+	b.do(chromedp.KeyEvent("ecs > 60"))
 	b.sees("#value-problem", "talk_secs")
 	b.enter("#value", "talk_seconds > 60")
 	b.enter("#where", "answered")

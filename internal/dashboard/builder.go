@@ -31,6 +31,9 @@ var examples = []*pb.Metric{
 // aboutMetric starts a service's message about a definition.
 var aboutMetric = regexp.MustCompile(`^metric "(?:[^"\\]|\\.)*": `)
 
+// expectedTokens is the parser's list of all that could have come, which helps nobody in mid-word.
+var expectedTokens = regexp.MustCompile(`(?m) expecting \{.*\}$`)
+
 // faults says which field of the form such a message belongs under. The first match counts.
 var faults = []struct {
 	field   string
@@ -155,6 +158,7 @@ func (p *builderPage) Problem(field string) string {
 		return ""
 	}
 	at, message := "", aboutMetric.ReplaceAllString(status.Convert(err).Message(), "")
+	message = expectedTokens.ReplaceAllString(message, "")
 	for _, fault := range faults {
 		if at == "" && fault.message.MatchString(message) {
 			at = fault.field

@@ -80,22 +80,28 @@ function addressOf(form) {
   return `${form.getAttribute("action")}?${new URLSearchParams(fields)}`;
 }
 
+// typingPause is how long the keys must rest before the server is asked, in milliseconds.
+const typingPause = 350;
+
 // show replaces the page with the one that the form asks for. Fields that were typed in meanwhile stay as they are.
-async function show(form) {
+async function show(form, delay = 0) {
   const url = addressOf(form);
   const signal = newView();
   const asked = all("input[id]").map((field) => [field, field.value]);
   one("main").ariaBusy = "true";
   try {
+    await new Promise((resolve) => setTimeout(resolve, delay));
     const page = await load(url, signal, false);
-    const focused = document.activeElement.id;
+    const { id, selectionStart, selectionEnd } = document.activeElement;
     history.pushState(null, "", (shown = url));
     document.title = page.title;
     for (const [field, value] of asked) {
       if (field.value !== value) page.getElementById(field.id)?.replaceWith(field);
     }
     document.body.replaceChildren(...page.body.childNodes);
-    document.getElementById(focused)?.focus({ preventScroll: true });
+    const focused = document.getElementById(id);
+    focused?.focus({ preventScroll: true });
+    if (selectionStart != null) focused?.setSelectionRange(selectionStart, selectionEnd);
     start(signal);
   } catch {
     if (!signal.aborted) location.assign(url);
@@ -104,21 +110,25 @@ async function show(form) {
 
 // preview waits for a pause in typing, and leaves the fields alone.
 function preview(form) {
-  if (one("main").ariaBusy) return show(form); // the view that is on its way is now out of date
+  if (one("main").ariaBusy) return show(form, typingPause); // the view that is on its way is now out of date
   const signal = newView();
   setTimeout(async () => {
     if (signal.aborted) return;
     history.replaceState(null, "", (shown = addressOf(form)));
     const failed = await refresh(location.href, signal).then(() => false, () => true);
     if (!signal.aborted) one("#offline").hidden = !failed;
-  }, 350);
+  }, typingPause);
 }
+
+// A closed menu changes at every arrow key or letter, and must not be replaced in mid-word.
+let byKeyboard = false;
+for (const type of ["keydown", "pointerdown"]) document.addEventListener(type, () => (byKeyboard = type === "keydown"));
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("select") && target.form?.matches("[data-view], [data-draft]")) {
     // A new time range brings its own grain.
     if (target.name === "range") one("#grain")?.removeAttribute("name");
-    show(target.form);
+    show(target.form, byKeyboard ? typingPause : 0);
   }
 });
 
@@ -174,5 +184,6 @@ if (signIn) {
     if ("opened" in signIn.dataset) signIn.submit();
   }
 } else {
+  one(".field:has(+ .fault:not(:empty)) input")?.focus();
   start(view.signal);
 }
