@@ -38,11 +38,13 @@ func BenchmarkPages(b *testing.B) {
 		{"overview_campaign_90d", "/?range=90d&campaign=" + campaign + "&" + own},
 		{"overview_by_end_reason", "/?by=end_reason&" + own},
 		{"overview_contacts", "/?metric=contacts&" + own},
+		{"overview_disposition", "/?disposition=interested&" + own},
 		{"compare", "/compare?" + own},
 		{"compare_90d", "/compare?range=90d&" + own},
 		{"preview", "/custom?aggregate=avg&value=talk_seconds&where=answered&" + own},
 		{"platform_90d", "/platform?range=90d"},
 		{"calls", "/calls?" + own},
+		{"calls_no_match", "/calls?set=stored&region=nowhere&" + own},
 	}
 	// A server that was loaded with counters alone has no call to look at.
 	if id != "" {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	pb "github.com/callfold/callfold/proto/callfold/v1"
 )
@@ -84,7 +85,10 @@ func difference(unit string, by float64) string {
 	if unit == "ratio" {
 		size = strconv.FormatFloat(100*math.Abs(by), 'f', 1, 64) + " pts"
 	}
-	if by < 0 {
+	switch {
+	case !strings.ContainsAny(size, "123456789"):
+		return size
+	case by < 0:
 		return "−" + size
 	}
 	return "+" + size

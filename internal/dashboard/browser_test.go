@@ -30,7 +30,7 @@ func TestInChromium(t *testing.T) {
 	}{
 		{"watch a campaign", watchCampaign}, {"debug a call", debugCall}, {"compare variants", compareVariants},
 		{"ask a question", askQuestion}, {"markup stays text", markupStaysText}, {"another site", anotherSite},
-		{"a phone", onAPhone}, {"the platform", runPlatform},
+		{"a phone", onAPhone}, {"the platform", runPlatform}, {"among many live calls", amongManyLiveCalls},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			b := drive(t, tab)
@@ -302,5 +302,21 @@ func runPlatform(t *testing.T, s *site, b browser) {
 	b.sees("#pipeline", "This process only")
 	for _, view := range must(s.metrics.ListViews(s.As(s.PlatformKey), &pb.ViewsRequest{}))(t).Views {
 		b.sees("#views tbody", view.Name)
+	}
+}
+
+func amongManyLiveCalls(t *testing.T, s *site, b browser) {
+	reports := []*pb.Report{{CallId: "live-leg", ParentCallId: "call-7", To: "+13035550007", Status: pb.Status_RINGING}}
+	for i := range 2001 {
+		reports = append(reports, &pb.Report{CallId: fmt.Sprint("queued-", i), Status: pb.Status_QUEUED})
+	}
+	s.Send(reports...)
+	s.SendAndWait(&pb.Report{CallId: "stored-leg", ParentCallId: "call-7", Status: pb.Status_BUSY})
+	for path, stored := range map[string]string{"/calls?q=13035550007": "call-7", "/call?id=call-7": "stored-leg"} {
+		if first := request(t, s.url+path, s.Key, "").body; strings.Contains(first, "live-leg") || !strings.Contains(first, stored) {
+			t.Errorf("%s should come at once, with the stored calls only:\n%s", path, first)
+		}
+		b.open(s.url + path)
+		b.sees("#calls, #legs", "live-leg", stored)
 	}
 }

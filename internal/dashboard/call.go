@@ -22,8 +22,12 @@ const maxRelated = 100
 
 type callPage struct {
 	*visit
-	Call           *pb.Call
-	Attempts, Legs answer[*pb.ListCallsResponse]
+	Call     *pb.Call
+	Attempts answer[*pb.ListCallsResponse]
+	Legs     answer[[]*pb.Call]
+	// LaterLegs is set if live calls have yet to be looked through for legs.
+	LaterLegs string
+	MoreLegs  bool
 }
 
 func (v *visit) call() (err error) {
@@ -38,8 +42,11 @@ func (v *visit) call() (err error) {
 	if v.csvWanted() != "" {
 		return v.sendCSV("turns", p.table())
 	}
-	ask(v, &p.Attempts, v.calls.ListCalls, &pb.ListCallsRequest{PageSize: maxRelated, Filter: &pb.CallFilter{Tenant: v.Tenant, CallId: id}})
-	ask(v, &p.Legs, v.calls.ListCalls, &pb.ListCallsRequest{PageSize: maxRelated, Filter: &pb.CallFilter{Tenant: v.Tenant, ParentCallId: id}})
+	tenant := p.Call.Tenant
+	ask(v, &p.Attempts, v.calls.ListCalls, &pb.ListCallsRequest{PageSize: maxRelated, Filter: &pb.CallFilter{Tenant: tenant, CallId: id}})
+	set, later := v.lookIn(tenant)
+	legs, next, err := v.lookUp(&pb.CallFilter{Tenant: tenant, ParentCallId: id}, set, "", maxRelated)
+	p.Legs, p.LaterLegs, p.MoreLegs = answer[[]*pb.Call]{legs, err}, later, next != ""
 	v.pending.Wait()
 	slices.SortFunc(p.Attempts.Data.GetCalls(), func(a, b *pb.Call) int { return cmp.Compare(a.Attempt, b.Attempt) })
 	render(v.w, httpStatus(nil), "call", p)

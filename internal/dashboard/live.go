@@ -52,3 +52,19 @@ func (v *visit) countLive() (*liveCalls, error) {
 	}
 	return live, nil
 }
+
+// maxSearchedLive is the most live calls that a page looks through before it is shown. They have no index but their id.
+const maxSearchedLive = 2000
+
+// lookIn returns the calls to look in for a number, a carrier's id or a parent. Where many are live, those are
+// the stored ones, and later is the address that has the live ones too, which the browser loads next.
+func (v *visit) lookIn(tenant string) (set pb.CallSet, later string) {
+	if v.Params.Get("live") != "" || v.Params.Get("page") != "" || v.csvWanted() != "" {
+		return pb.CallSet_CALL_SET_UNSPECIFIED, ""
+	}
+	// If this fails, so will the search, and say why.
+	if live, _ := v.calls.CountLiveCalls(v.ctx, &pb.CountLiveCallsRequest{Tenant: tenant}); live.GetTotal() <= maxSearchedLive {
+		return pb.CallSet_CALL_SET_UNSPECIFIED, ""
+	}
+	return pb.CallSet_STORED, v.Here("live", "all")
+}

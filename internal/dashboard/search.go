@@ -90,8 +90,22 @@ func (v *visit) list(p picker, set pb.CallSet, token string, wanted int) (calls 
 		if token = res.NextPageToken; token == "" || len(calls) >= wanted {
 			break
 		}
+		if set == pb.CallSet_STORED && len(res.Calls) < size {
+			break // the service has searched as far as it will at once, and the page offers to go on
+		}
 	}
 	return calls, token, nil
+}
+
+// lookUp is list for a number, a carrier's id or a parent. Live calls come first, and may be too many to
+// get past, so it then adds the stored ones, which an index finds.
+func (v *visit) lookUp(filter *pb.CallFilter, set pb.CallSet, token string, wanted int) ([]*pb.Call, string, error) {
+	calls, next, err := v.list(picker{filter: filter}, set, token, wanted)
+	if err != nil || token != "" || next == "" || len(calls) >= wanted {
+		return calls, next, err
+	}
+	stored, _, err := v.list(picker{filter: filter}, pb.CallSet_STORED, "", wanted)
+	return append(calls, stored...), next, err
 }
 
 type searchPage struct {
@@ -103,6 +117,8 @@ type searchPage struct {
 	Calls []*pb.Call
 	// More leads to further calls.
 	More []choice
+	// Later is set if live calls have yet to be looked through.
+	Later string
 }
 
 func (v *visit) search() (err error) {
@@ -147,21 +163,24 @@ func (p *searchPage) find() error {
 	type search struct {
 		as, label string
 		filter    *pb.CallFilter
+		set       pb.CallSet
 		calls     []*pb.Call
 		next      string
 		err       error
 	}
+	var set pb.CallSet
+	set, p.Later = p.lookIn(p.Tenant)
 	searches := []*search{
 		{as: "id", label: "More with this id", filter: &pb.CallFilter{CallId: p.Query}},
-		{as: "carrier", label: "More with this carrier id", filter: &pb.CallFilter{ProviderCallId: p.Query}},
+		{as: "carrier", label: "More with this carrier id", filter: &pb.CallFilter{ProviderCallId: p.Query}, set: set},
 	}
 	if phoneShape.MatchString(p.Query) {
-		searches = append(searches, &search{as: "phone", label: "Older calls", filter: &pb.CallFilter{Phone: p.Query}})
+		searches = append(searches, &search{as: "phone", label: "Older calls", filter: &pb.CallFilter{Phone: p.Query}, set: set})
 	}
 	for _, s := range searches {
 		if s.filter.Tenant = p.Tenant; cmp.Or(p.Params.Get("as"), s.as) == s.as {
 			p.pending.Go(func() {
-				s.calls, s.next, s.err = p.list(picker{filter: s.filter}, pb.CallSet_CALL_SET_UNSPECIFIED, p.Params.Get("page"), pageSize)
+				s.calls, s.next, s.err = p.lookUp(s.filter, s.set, p.Params.Get("page"), pageSize)
 			})
 		}
 	}
