@@ -34,7 +34,7 @@ const (
 	// framesInFlight is how many frames of one stream may be unanswered when sending flat out, or as many
 	// small ones as hold reportsInFlight.
 	framesInFlight, reportsInFlight = 8, 256
-	progressEvery  = 200 * time.Millisecond
+	progressEvery                   = 200 * time.Millisecond
 )
 
 // A player sends one tape to one server.

@@ -21,7 +21,7 @@ import (
 type tape struct {
 	data []byte
 	// A lane is what one sender sends, in order. All the reports of a call are in one lane.
-	lanes   [][]frame
+	lanes [][]frame
 	// batch is the most reports in one frame.
 	reports, batch int
 }
