@@ -9,10 +9,15 @@ import (
 
 // Drain returns once the facts that are in the outbox now are counted, whether it ships them or a server does.
 func Drain(ctx context.Context, store *records.Store, views *mviews.Store) error {
-	return awaitOutbox(ctx, store, func() error {
+	ship := func() error {
 		_, err := Ship(ctx, store, views)
 		return err
-	})
+	}
+	// Once even if the outbox is empty, to end a shipment whose batches an operator has deleted.
+	if err := ship(); err != nil {
+		return err
+	}
+	return awaitOutbox(ctx, store, ship)
 }
 
 // awaitOutbox calls step until every batch that is in the outbox now has left it.

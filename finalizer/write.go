@@ -38,11 +38,11 @@ func (f *Finalizer) writer(nth int) func(context.Context) (more bool, err error)
 			return false, nil
 		}
 		entries, more, err := f.cache.Claim(ctx, shards, now, max(limit/len(shards), 1))
-		if len(entries)*call.Shards >= splitCalls*len(shards) {
-			f.busyAt.Store(now.UnixMicro())
-		}
 		if err == nil && len(entries) > 0 {
 			_, err = f.write(ctx, entries, now, false)
+		}
+		if more || len(entries)*call.Shards >= splitCalls*len(shards) {
+			f.busyAt.Store(f.opts.Now().UnixMicro()) // after the write, which may outlast splitTime
 		}
 		if ctx.Err() != nil {
 			// Large rows or a slow trigger could make the same batch run out of time for ever.

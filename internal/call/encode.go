@@ -57,7 +57,7 @@ func (r *Report) appendGroup(b []byte) []byte {
 	m, at := r.Msg, r.At.UnixMicro()
 	b = appendStamp(b, stamp{at, uint8(m.Status)}, 0)
 	if m.Undated && m.StatusOverride == 0 { // an override can end the call, and so needs a real time
-		b = appendStamp(append(b, 0), stamp{undated, uint8(m.Status)}, at)
+		b, at = appendStamp(append(b, 0), stamp{undated, uint8(m.Status)}, at), undated
 	}
 	for i := range TextFields {
 		b = appendCell(b, TextFields[i].slot, *TextFields[i].in(m))

@@ -155,9 +155,9 @@ func TestALaterEndWithNothingNewIsNoNews(t *testing.T) {
 }
 
 func TestAnUndatedReportFillsGapsAndItsRepeatIsNoNews(t *testing.T) {
-	const untimed = `"status":"RINGING","region":"guess","agent":"a","undated":true`
+	const untimed = `"status":"RINGING","region":"guess","agent":"a","events":[{"kind":"k"}],"undated":true`
 	stored, _ := fold(t, nil, report(9, untimed), report(5, `"status":"BUSY","region":"known"`))
-	expect(t, stored.Call(), `"region":"known","agent":"a","created_at":"2026-03-02T10:00:05Z"`)
+	expect(t, stored.Call(), `"region":"known","agent":"a","events":[{"kind":"k","at":"2026-03-02T10:00:05Z"}],"created_at":"2026-03-02T10:00:05Z"`)
 	if _, news := fold(t, throughRow(t, stored), report(60, untimed)); news {
 		t.Error("a replay would cost a write")
 	}

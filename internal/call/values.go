@@ -103,6 +103,14 @@ func appendEventKey(b []byte, e *pb.Event, reportAt int64) []byte {
 	return append(append(append(b, e.Kind...), 0), e.Text...)
 }
 
+// datedEventKey returns the key with the given time, if its own is unknown.
+func datedEventKey(key string, at int64) string {
+	if binary.BigEndian.Uint64([]byte(key[:8])) != undated {
+		return key
+	}
+	return string(binary.BigEndian.AppendUint64(nil, uint64(at))) + key[8:]
+}
+
 func readEvent(key string) *pb.Event {
 	kind, text, _ := strings.Cut(key[8:], "\x00")
 	return &pb.Event{At: timestamp(int64(binary.BigEndian.Uint64([]byte(key[:8])))), Kind: kind, Text: text}

@@ -100,12 +100,23 @@ func (s *State) view(status pb.Status) *pb.Call {
 			c.Turns = append(c.Turns, &block[i])
 		}
 	}
+	c.Events = s.viewEvents()
+	return c
+}
+
+// viewEvents puts those whose time is unknown at the start of the call.
+func (s *State) viewEvents() (events []*pb.Event) {
+	var keys []string
 	for _, e := range s.entries(slotEvents) {
 		if e.value != "" {
-			c.Events = append(c.Events, readEvent(e.key))
+			keys = append(keys, datedEventKey(e.key, s.first))
 		}
 	}
-	return c
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		events = append(events, readEvent(key))
+	}
+	return events
 }
 
 func viewMap[V any](list []entry, read func(string) V) (m map[string]V) {

@@ -16,6 +16,8 @@ const (
 	// The queue is full at either size. Past it, waiting would only add to the delay.
 	maxGroups     = 64
 	maxQueueBytes = 64 << 20
+	// reportWeight is about the memory that a decoded report holds beside its text.
+	reportWeight = 512
 	// commitTimeout frees the queue from a sink that has stalled.
 	commitTimeout = 10 * time.Second
 )
@@ -115,9 +117,9 @@ func weightOf(reports []call.Report) (bytes int) {
 
 // weight estimates the memory that a report holds. Measuring it exactly would cost as much as validating it.
 func weight(r *call.Report) int {
-	const base, item = 512, 128
+	const item = 128
 	m := r.Msg
-	n := base + len(m.Transcript) + len(m.Summary) + len(m.RecordingUrl) +
+	n := reportWeight + len(m.Transcript) + len(m.Summary) + len(m.RecordingUrl) +
 		item*(len(m.Turns)+len(m.Events)+len(m.Labels)+len(m.Numbers)+len(m.Costs)+len(m.Clear))
 	for _, t := range m.Turns {
 		n += len(t.Text)

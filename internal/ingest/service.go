@@ -136,6 +136,8 @@ const streamWindow, streamBytes = 256, 8 << 20
 type answer struct {
 	res *pb.ReportResponse
 	err error
+	// size is how much of the stream's room the batch holds until it is answered.
+	size int64
 }
 
 // StreamReports answers each batch in order, and reads on while earlier ones are made durable.
@@ -144,8 +146,8 @@ func (s *Service) StreamReports(stream pb.IngestService_StreamReportsServer) err
 	if _, err := auth.Require(ctx, auth.Report); err != nil {
 		return err
 	}
-	answers := make(chan chan answer, streamWindow-1)
-	go s.receive(stream, answers)
+	answers, room := make(chan chan answer, streamWindow-1), semaphore.NewWeighted(streamBytes)
+	go s.receive(stream, answers, room)
 	for {
 		var next chan answer
 		// What is in flight is answered first, also when the server is stopping.
@@ -167,12 +169,13 @@ func (s *Service) StreamReports(stream pb.IngestService_StreamReportsServer) err
 		if err := stream.Send(a.res); err != nil {
 			return err
 		}
+		room.Release(a.size)
 	}
 }
 
 // receive queues an answer for each batch. The last has an error: io.EOF, with a response, if the client has finished.
-func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers chan<- chan answer) {
-	ctx, room := stream.Context(), semaphore.NewWeighted(streamBytes)
+func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers chan<- chan answer, room *semaphore.Weighted) {
+	ctx := stream.Context()
 	for ctx.Err() == nil {
 		req, err := stream.Recv()
 		next := make(chan answer, 1)
@@ -182,7 +185,7 @@ func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers c
 			return
 		}
 		if err != nil {
-			next <- answer{new(pb.ReportResponse), err}
+			next <- answer{res: new(pb.ReportResponse), err: err}
 			return
 		}
 		accepted, res, err := s.accept(ctx, req)
@@ -190,13 +193,18 @@ func (s *Service) receive(stream pb.IngestService_StreamReportsServer, answers c
 			next <- answer{err: err}
 			return
 		}
-		size := int64(min(weightOf(accepted), streamBytes))
-		// This waits only for the stream's own batches, which end whatever becomes of the stream.
-		_ = room.Acquire(context.WithoutCancel(ctx), size)
+		size := int64(weightOf(accepted))
+		if len(res.Rejected) > 0 {
+			size += int64(req.SizeVT() + reportWeight*len(res.Rejected))
+		}
+		size = min(size, streamBytes)
+		if room.Acquire(ctx, size) != nil {
+			next <- answer{err: context.Cause(ctx)}
+			return
+		}
 		go func() {
 			res, err := s.commit(context.WithoutCancel(ctx), req, accepted, res)
-			room.Release(size)
-			next <- answer{res, err}
+			next <- answer{res, err, size}
 		}()
 	}
 }

@@ -38,7 +38,7 @@ type Shipment struct {
 // another process is shipping.
 func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Context, Shipment) error) (int, error) {
 	var waiting bool
-	if err := s.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM callfold.outbox)").Scan(&waiting); err != nil || !waiting {
+	if err := s.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM callfold.outbox) OR EXISTS (SELECT FROM callfold.shipment)").Scan(&waiting); err != nil || !waiting {
 		return 0, failure("reading the outbox", err)
 	}
 	shipment, err := s.beginTry(ctx, maxFacts)
@@ -60,7 +60,12 @@ func (s *Store) Ship(ctx context.Context, maxFacts int, send func(context.Contex
 				return fmt.Errorf("batch %d: %w", batch, err)
 			}
 			return nil
-		}); err != nil || len(shipment.Facts) == 0 {
+		}); err != nil {
+			return err
+		}
+		if len(shipment.Facts) == 0 {
+			// Either a later try has begun, or an operator has deleted the batches.
+			_, err = tx.Exec(ctx, "DELETE FROM callfold.shipment WHERE id = $1 AND try = $2", shipment.ID.String(), int64(shipment.Try))
 			return err
 		}
 		shipped, shipment.RebuiltUntil = len(shipment.Facts), state.RebuiltUntil

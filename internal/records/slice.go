@@ -124,8 +124,13 @@ func (s *Slice) Facts(ctx context.Context, tenants []string, each func(call.Fact
 		}
 		f := call.FactOf(c, +1, secrets[key.Tenant])
 		if f.Turns = turns; turns > 0 {
-			if err := json.Unmarshal(latencies, &f.Latencies); err != nil {
+			// Read as float32, a value halfway between two could round the other way than it did when shipped.
+			var exact []float64
+			if err := json.Unmarshal(latencies, &exact); err != nil {
 				return fmt.Errorf("the turns of call %q: %w: %w", key.ID, call.ErrCorrupt, err)
+			}
+			for _, ms := range exact {
+				f.Latencies = append(f.Latencies, float32(ms))
 			}
 		}
 		if err := each(f); err != nil {

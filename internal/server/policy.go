@@ -23,7 +23,7 @@ type WritePolicy struct {
 	TimeoutInProgress   time.Duration `env:"CALLFOLD_TIMEOUT_IN_PROGRESS" default:"4h" help:"Silence after which an answered call is lost."`
 	TimeoutTranscribing time.Duration `env:"CALLFOLD_TIMEOUT_TRANSCRIBING" default:"30m" help:"Silence after which a call that hung up stops waiting for its outcome."`
 	Marker              time.Duration `env:"CALLFOLD_MARKER" default:"5m" help:"How long Redis remembers a finished call, so that a straggler does not show it as live."`
-	Writers             int           `env:"CALLFOLD_WRITERS" default:"2" help:"Transactions that one process writes at once, from 1 to 16."`
+	Writers             int           `env:"CALLFOLD_WRITERS" default:"2" help:"Transactions that one process writes at once under load, from 1 to 16."`
 }
 
 // Policy checks the settings and returns them as the fold takes them.

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/callfold/callfold/internal/cli"
 	"github.com/callfold/callfold/internal/records"
 	"github.com/callfold/callfold/internal/server"
@@ -160,4 +162,32 @@ func TestServersMendRecentDaysByThemselves(t *testing.T) {
 		t.Fatalf("the last check is %+v", last)
 	}
 	p.wantTotals("1 0") // the old calls are not its business
+}
+
+func TestALatencyHalfwayBetweenTwoFloatsRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.write(&pb.Report{Tenant: "acme", CallId: "c", Status: pb.Status_COMPLETED, Turns: []*pb.Turn{{LatencyMs: new(128.00003814697266)}}})
+	p.ship()
+	p.wantAgreement()
+}
+
+func TestShippingGoesOnOnceADamagedBatchIsDeleted(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.writeCalls(0, 3)
+	conn, err := pgx.Connect(t.Context(), p.pgURL)
+	p.must(err)
+	defer conn.Close(t.Context())
+	var id string
+	p.must(conn.QueryRow(t.Context(), "UPDATE callfold.outbox SET body = 'damaged' RETURNING id::text").Scan(&id))
+	if status, out := p.command("reconcile"); status == 0 || !strings.Contains(out, "batch "+id) {
+		t.Fatalf("reconcile exited with %d and said %s", status, out)
+	}
+	_, err = conn.Exec(t.Context(), "DELETE FROM callfold.outbox")
+	p.must(err)
+	if status, out := p.command("reconcile", "--repair"); status != 0 {
+		t.Fatalf("the repair exited with %d and said %s", status, out)
+	}
+	p.wantAgreement()
 }

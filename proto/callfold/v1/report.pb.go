@@ -296,7 +296,8 @@ type Report struct {
 	// True leaves the call out of metrics; false puts it back.
 	Void *bool `protobuf:"varint,36,opt,name=void,proto3,oneof" json:"void,omitempty"`
 	// True says that `at` is only when the report was passed on, since its source gave no time. Its values
-	// then yield to those of every other report, so that a repeat with a later `at` changes nothing.
+	// then yield to those of every dated report, so that a repeat with a later `at` changes nothing once the
+	// call has hung up.
 	Undated       bool `protobuf:"varint,37,opt,name=undated,proto3" json:"undated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
