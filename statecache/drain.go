@@ -128,7 +128,8 @@ func (s *Settlement) appendMeta(b []byte) (meta, replacement []byte) {
 
 	phase, row, flags := byte(phaseEnded), byte(rowEnded), byte(0)
 	if r := d.Record; r != nil {
-		if status := r.Status(); !call.Final(status) {
+		// A call is live until its outcome is stored.
+		if status := r.Status(); !call.Final(status) || r.Revision == 0 {
 			phase = byte(status)
 		}
 		if r.Revision == 0 {

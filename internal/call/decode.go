@@ -49,7 +49,7 @@ func (r *reader) bytes() string { return r.take(r.uvarint()) }
 
 // readGroups folds in encoded groups, and takes values that were left out from columns. It calls
 // saw for each stamp and each config hash. The caller runs tidy once it has read all it has.
-func (s *State) readGroups(data string, columns *pb.Call, saw func(status uint8, config string)) error {
+func (s *State) readGroups(data string, columns *pb.Call, saw func(at stamp, config string)) error {
 	r := reader{rest: data}
 	var at stamp
 	for r.rest != "" {
@@ -83,7 +83,7 @@ func (s *State) readGroups(data string, columns *pb.Call, saw func(status uint8,
 			s.set(in, e)
 		}
 		if saw != nil {
-			saw(at.status, config)
+			saw(at, config)
 		}
 	}
 	if r.bad {

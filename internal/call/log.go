@@ -33,6 +33,9 @@ type Log struct {
 
 	firstHeard, lastHeard int64
 	heard                 [statuses]int64
+	// seconded is set for a status that was reported with two different times, and so by two parties.
+	seconded [statuses]bool
+	lastAt   [statuses]int64
 }
 
 // ReadLog folds a log. The result shares the memory of data.
@@ -72,8 +75,12 @@ func (l *Log) readEntry(r *reader) error {
 	}
 	received := int64(binary.BigEndian.Uint64([]byte(tail)))
 	l.firstHeard, l.lastHeard = earliest(l.firstHeard, received), max(l.lastHeard, received)
-	return l.State.readGroups(groups, nil, func(status uint8, config string) {
-		l.heard[status] = earliest(l.heard[status], received)
+	return l.State.readGroups(groups, nil, func(at stamp, config string) {
+		l.heard[at.status] = earliest(l.heard[at.status], received)
+		if last := &l.lastAt[at.status]; at.at != undated {
+			l.seconded[at.status] = l.seconded[at.status] || (*last != 0 && *last != at.at)
+			*last = at.at
+		}
 		if config != "" {
 			l.Configs = append(l.Configs, config)
 		}
@@ -103,5 +110,12 @@ func (l *Log) Compact() []byte {
 
 // LastHeard is when the latest report was received.
 func (l *Log) LastHeard() time.Time { return time.UnixMicro(l.lastHeard) }
+
+// awaitsSecond reports whether two parties have reported the call's progress, and only one this outcome.
+// A carrier has no part in COMPLETED, which follows the agent's own processing.
+func (l *Log) awaitsSecond(outcome pb.Status) bool {
+	return (l.seconded[pb.Status_DIALING] || l.seconded[pb.Status_RINGING]) &&
+		IsOutcome(outcome) && outcome != pb.Status_COMPLETED && l.heard[outcome] != 0 && !l.seconded[outcome]
+}
 
 func (l *Log) heardAt(status pb.Status) time.Time { return time.UnixMicro(l.heard[status]) }

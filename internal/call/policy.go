@@ -30,6 +30,10 @@ type Timeouts struct {
 // Each one rewrites the whole row, so at a fixed interval a long call's cost would grow with the square of its length.
 const checkpointBytes = 16 << 10
 
+// secondShare is the part of Debounce for which an outcome waits for the other party to report it too.
+// An agent and its carrier do so moments apart, and a flush between them would cost a second write.
+const secondShare = 20
+
 func (p *Policy) timeout(phase pb.Status, own *float64) time.Duration {
 	switch {
 	case own != nil && *own > 0:
@@ -128,8 +132,11 @@ func (p *Policy) writeDue(stored, next *Record, log *Log, now time.Time, hurry b
 		was = stored.Status()
 	}
 	switch {
-	case hurry && (next.Ended() || was >= pb.Status_TRANSCRIBING),
-		Final(status) && (stored == nil || !Final(stored.State.status())):
+	case hurry && (next.Ended() || was >= pb.Status_TRANSCRIBING):
+		return now
+	case Final(status) && stored == nil && log.awaitsSecond(status):
+		return log.heardAt(status).Add(p.Debounce / secondShare)
+	case Final(status) && (stored == nil || !Final(stored.State.status())):
 		return now
 	case was >= pb.Status_TRANSCRIBING:
 		return time.UnixMicro(log.firstHeard).Add(p.Debounce)

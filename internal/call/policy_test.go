@@ -133,3 +133,27 @@ func TestCheckpointsOfALongCallCostInProportionToIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutcomeWaitsAMomentOnlyForASecondReporter(t *testing.T) {
+	ringing, busy := report(0, status("RINGING")), report(9, status("BUSY"))
+	carrierRinging := report(0.04, status("RINGING"))
+	for name, c := range map[string]struct {
+		reports      []*pb.Report
+		hurry, waits bool
+	}{
+		"one reporter, who repeats": {reports: []*pb.Report{ringing, ringing, busy}},
+		"one outcome of two":        {reports: []*pb.Report{ringing, carrierRinging, busy}, waits: true},
+		"a flush":                   {reports: []*pb.Report{ringing, carrierRinging, busy}, hurry: true},
+		"both outcomes":             {reports: []*pb.Report{ringing, carrierRinging, busy, report(9.04, status("BUSY"))}},
+		"the agent's own outcome":   {reports: []*pb.Report{ringing, carrierRinging, report(9, status("COMPLETED"))}},
+	} {
+		log := logAt(t, received, c.reports...)
+		d := testPolicy().Decide(key, nil, log, received, c.hurry)
+		if d.Write == c.waits || (c.waits && d.Wake.Sub(received) != 250*time.Millisecond) {
+			t.Errorf("%s: write is %v, and the next look is at %v", name, d.Write, d.Wake)
+		}
+		if c.waits && !testPolicy().Decide(key, nil, log, d.Wake, false).Write {
+			t.Errorf("%s: it is not written after the wait", name)
+		}
+	}
+}
