@@ -51,6 +51,14 @@ type Terminal struct {
 	Out, Err io.Writer
 }
 
+// open returns the named file or, for "-", standard input.
+func (t *Terminal) open(name string) (io.ReadCloser, error) {
+	if name == "-" {
+		return io.NopCloser(t.In), nil
+	}
+	return os.Open(name)
+}
+
 // gcPercent trades memory for CPU. The live heap is a few batches, so at Go's default it is collected dozens of times a second.
 const gcPercent = 250
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -71,15 +70,11 @@ type metricsApplyCommand struct {
 }
 
 func (c *metricsApplyCommand) Run(ctx context.Context, term *Terminal) error {
-	in := term.In
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
+	in, err := term.open(c.File)
+	if err != nil {
+		return err
 	}
+	defer in.Close()
 	specs, err := readMetrics(in, c.Tenant)
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)

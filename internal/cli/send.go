@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -33,15 +32,11 @@ func (c *sendCommand) Run(ctx context.Context, term *Terminal) error {
 	if err != nil {
 		return err
 	}
-	in := term.In
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
+	in, err := term.open(c.File)
+	if err != nil {
+		return err
 	}
+	defer in.Close()
 	if c.Tenant != "" {
 		if err := call.CheckID("--tenant", c.Tenant); err != nil {
 			return err
